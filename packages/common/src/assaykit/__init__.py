@@ -1,0 +1,5 @@
+"""What the assaykit packages share: errors, command conventions, file readers and reports."""
+
+from .errors import InputError
+
+__all__ = ["InputError"]

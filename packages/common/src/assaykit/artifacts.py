@@ -1,0 +1,87 @@
+"""Atomic writes, and JSON files that name their format and version."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from .errors import InputError, excerpt
+
+Content = TypeVar("Content")
+
+MAX_JSON_BYTES = 2**28
+
+
+class _Header(msgspec.Struct):
+    format: str
+
+
+def to_json(value: object) -> str:
+    """Strict JSON: NaN and infinity become null, NumPy values plain ones."""
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=_plain), indent=2).decode()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def write_text(path: str | PathLike[str], text: str) -> None:
+    """Write UTF-8 so that the file is either as it was, or complete."""
+    content = text.encode()
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or device is not replaced
+            Path(path).write_bytes(content)
+        else:
+            _replace(Path(path).resolve(), content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace(target: Path, content: bytes) -> None:
+    sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with sibling.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, sibling)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        sibling.replace(target)
+    finally:
+        sibling.unlink(missing_ok=True)
+
+
+def save_json(path: str | PathLike[str], format: str, content: Mapping[str, object]) -> None:
+    """Write `content` under a `format` such as `"splittrees/1"`."""
+    write_text(path, to_json({"format": format, **content}) + "\n")
+
+
+def load_json(path: str | PathLike[str], format: str, shape: type[Content]) -> Content:
+    """Read a file of this format, checked against `shape`, a type that msgspec knows."""
+    try:
+        with Path(path).open("rb") as file:
+            raw = file.read(MAX_JSON_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > MAX_JSON_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 2**20} MiB")
+    kind, _, version = format.partition("/")
+    try:
+        # Windows editors and shells save JSON with a byte-order mark, or as UTF-16.
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        found = msgspec.json.decode(text, type=_Header).format
+        if found == format:
+            return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or not a {kind} file: {error}") from None
+    found_kind, _, found_version = found.partition("/")
+    if found_kind == kind and found_version.isdecimal() and int(found_version[:9]) > int(version):
+        raise InputError(f"{path} has format {found}, newer than {format}: upgrade the package")
+    raise InputError(f"{path} has format {excerpt(found)}, not {format}")

@@ -1,0 +1,100 @@
+"""What every command has in common: options, output, one-line errors and exit codes."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from .errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+html_option = click.option("--html", type=FILE, help="Also write a self-contained report.")
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seed for all random choices."
+)
+n_jobs_option = click.option(
+    "--n-jobs", type=int, default=1, help="Local workers; -1 for all cores. Never changes a result."
+)
+
+
+class Commands(click.Group):
+    """A package's commands: `@click.group(cls=Commands)`.
+
+    Bad input and usage errors become one line and exit code 2, warnings one line each. Anything
+    else is a bug and keeps its traceback.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        settings = {
+            "help_option_names": ["-h", "--help"],
+            "show_default": True,
+            "max_content_width": 100,
+        }
+        super().__init__(*args, context_settings=settings, **kwargs)
+
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+                code = super().main(*args, **{**kwargs, "standalone_mode": False})
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message(), err=True)
+            code = BAD_INPUT
+        except (click.ClickException, InputError) as error:
+            _say(
+                f"error: {error.format_message() if isinstance(error, click.ClickException) else error}"
+            )
+            code = BAD_INPUT
+        except click.Abort:
+            _say("interrupted")
+            code = INTERRUPTED
+        sys.exit(code or 0)
+
+
+def _say(message: str) -> None:
+    line = " ".join(part.strip() for part in message.splitlines())
+    click.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=True)
+
+
+def note(message: str) -> None:
+    """Tell the user, on stderr, something that is not the result."""
+    _say(f"note: {message}")
+
+
+def emit(result: Mapping[str, object], text: str, *, as_json: bool) -> None:
+    """Print a command's result, as JSON or for people. Pipes and files get UTF-8."""
+    from .artifacts import to_json
+
+    output = to_json(result) if as_json else text
+    click.echo(output if sys.stdout.isatty() else output.encode())
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before the work starts, an output that cannot be written or would replace an input."""
+    taken = [(path, "an input") for path in inputs]
+    for output in filter(None, outputs):
+        for other, role in taken:
+            if _same_file(output, other):
+                raise InputError(f"{output} is also {role}: choose another name")
+        folder = Path(os.path.realpath(output)).parent
+        if not os.path.exists(output) and not (
+            os.path.isdir(folder) and os.access(folder, os.W_OK)
+        ):
+            raise InputError(f"cannot write {output}: {folder} is not a writable folder")
+        taken.append((output, "another output"))
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    try:
+        return a.samefile(b)
+    except OSError:
+        return os.path.realpath(a) == os.path.realpath(b)

@@ -1,0 +1,28 @@
+"""The one exception for bad input."""
+
+import difflib
+from collections.abc import Sequence
+
+_MOST_LISTED = 12
+
+
+class InputError(ValueError):
+    """A file, table or setting cannot be used. Commands print the message and exit with 2."""
+
+
+def not_found(kind: str, name: str, where: object, known: Sequence[str]) -> InputError:
+    """The error for an unknown name: it suggests the closest, or lists those that exist."""
+    by_folded = {option.casefold(): option for option in known}
+    closest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if closest:
+        return InputError(
+            f"{kind} {name!r} is not in {where}; did you mean {by_folded[closest[0]]!r}?"
+        )
+    listed = ", ".join(excerpt(option) for option in known[:_MOST_LISTED])
+    more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+    return InputError(f"{kind} {name!r} is not in {where} (found: {listed}{more})")
+
+
+def excerpt(text: str) -> str:
+    """A user's text, quoted and short enough for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")

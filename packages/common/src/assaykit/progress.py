@@ -1,0 +1,28 @@
+"""Progress on stderr, shown only on terminals."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+
+@contextmanager
+def stopwatch(description: str) -> Iterator[None]:
+    """Show the time spent on work that has no steps to count, once it passes two seconds."""
+    done = threading.Event()
+    with tqdm(
+        desc=description, bar_format="{desc}: {elapsed}", delay=2, leave=False, disable=None
+    ) as bar:
+
+        def tick() -> None:
+            while not done.wait(0.5):
+                bar.update()
+
+        thread = threading.Thread(target=tick, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()

@@ -1,0 +1,10 @@
+from ._binarizer import Binarizer as Binarizer
+from ._classifiers import GreedyTreeClassifier as GreedyTreeClassifier
+from ._classifiers import LicketySPLITClassifier as LicketySPLITClassifier
+from ._classifiers import OptimalTreeClassifier as OptimalTreeClassifier
+from ._classifiers import SPLITClassifier as SPLITClassifier
+from ._classifiers import regularization_path as regularization_path
+from ._model import TreeModel as TreeModel
+from ._rashomon import RashomonSet as RashomonSet
+from ._storage import load as load
+from ._training import FitWarning as FitWarning

@@ -1,0 +1,140 @@
+"""A tree as text, Graphviz, Python or SQL. Names and categories never become code."""
+
+from collections.abc import Callable, Iterator
+
+from assaykit import InputError
+
+from ._columns import Label
+from ._tree import Condition, Leaf, Node, Test, Tree
+
+
+def plain(value: object) -> str:
+    """Text on one line, with control characters spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def number(value: float) -> str:
+    """A count or a weight, for reading."""
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def describe(name: str, test: Test, holds: bool = True, *, gaps: bool = False) -> str:
+    """One side of a test. With `gaps`, the side that missing values take says so."""
+    if test.op == "missing":
+        return f"{plain(name)} is {'' if holds else 'not '}missing"
+    op = test.op if holds else {"<=": ">", "==": "!="}[test.op]
+    text = f"{plain(name)} {op} {repr(test.value).removesuffix('.0')}"
+    return f"{text} or missing" if gaps and not holds and test.op == "<=" else text
+
+
+def describe_side(tree: Tree, test: Test, holds: bool = True) -> str:
+    column = tree.columns[test.feature]
+    return describe(column.name, test, holds, gaps=column.has_gaps)
+
+
+def describe_rule(tree: Tree, conditions: tuple[Condition, ...], missing: set[int]) -> str:
+    """The conditions that some rows met, given the columns that those rows lack."""
+    parts = []
+    for test, holds in conditions:
+        name = tree.columns[test.feature].name
+        asked = Test(test.feature, "missing") if test.feature in missing else test
+        parts.append(describe(name, asked, holds or test.feature in missing))
+    return " and ".join(dict.fromkeys(parts)) or "always"
+
+
+def describe_support(leaf: Leaf) -> str:
+    total = sum(leaf.counts)
+    return f"{max(leaf.counts) / total:.0%} of {number(total)}"
+
+
+def _text(tree: Tree, node: Node, indent: str = "") -> Iterator[str]:
+    if isinstance(node, Leaf):
+        yield f"predict {plain(tree.classes[node.prediction])}  ({describe_support(node)})"
+        return
+    for child, holds, branch, below in (
+        (node.true, True, "|-- ", "|   "),
+        (node.false, False, "`-- ", "    "),
+    ):
+        line = indent + branch + describe_side(tree, tree.tests[node.test], holds)
+        if isinstance(child, Leaf):
+            yield f"{line}: {next(_text(tree, child))}"
+        else:
+            yield line
+            yield from _text(tree, child, indent + below)
+
+
+def _dot_string(*lines: str) -> str:
+    escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in lines)
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def _dot_nodes(tree: Tree, node: Node, name: str) -> Iterator[str]:
+    if isinstance(node, Leaf):
+        label = _dot_string(plain(tree.classes[node.prediction]), describe_support(node))
+        yield f"  {name} [label={label}, style=filled];"
+        return
+    yield f"  {name} [label={_dot_string(describe_side(tree, tree.tests[node.test]))}];"
+    for child, answer in ((node.true, "yes"), (node.false, "no")):
+        yield f'  {name} -> {name}_{answer} [label="{answer}"];'
+        yield from _dot_nodes(tree, child, f"{name}_{answer}")
+
+
+def _dot(tree: Tree, root: Node) -> Iterator[str]:
+    yield from ("digraph tree {", "  node [shape=box];", *_dot_nodes(tree, root, "root"), "}")
+
+
+def _python_nodes(tree: Tree, node: Node, indent: str) -> Iterator[str]:
+    if isinstance(node, Leaf):
+        yield f"{indent}return {tree.classes[node.prediction]!r}"
+        return
+    test = tree.tests[node.test]
+    cell = f"row[{tree.columns[test.feature].name if tree.named else test.feature!r}]"
+    condition = {
+        "missing": f"missing({cell})",
+        "<=": f"not missing({cell}) and float({cell}) <= {test.value!r}",
+        "==": f"not missing({cell}) and {cell} == {test.value!r}",
+    }[test.op]
+    yield f"{indent}if {condition}:"
+    yield from _python_nodes(tree, node.true, indent + "    ")
+    yield from _python_nodes(tree, node.false, indent)
+
+
+def _python(tree: Tree, root: Node) -> Iterator[str]:
+    yield "def missing(value):"
+    yield '    """None, NaN or the NA of pandas."""'
+    yield '    return value is None or type(value).__name__ == "NAType" or value != value'
+    yield "\n\ndef predict(row):"
+    yield from _python_nodes(tree, root, "    ")
+
+
+def _sql_quoted(text: str, quote: str) -> str:
+    if "\0" in text:
+        raise InputError(f"SQL cannot hold the NUL character in {text!r}")
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
+def _sql_value(value: Label | None) -> str:
+    return _sql_quoted(value, "'") if isinstance(value, str) else repr(value).upper()
+
+
+def _sql(tree: Tree, node: Node, indent: str = "") -> Iterator[str]:
+    if isinstance(node, Leaf):
+        yield indent + _sql_value(tree.classes[node.prediction])
+        return
+    test = tree.tests[node.test]
+    operand = _sql_value(test.value)
+    asks = {"missing": "IS NULL", "<=": f"<= {operand}", "==": f"= {operand}"}[test.op]
+    column = _sql_quoted(tree.columns[test.feature].name, '"')
+    yield f"{indent}CASE WHEN {column} {asks} THEN"
+    yield from _sql(tree, node.true, indent + "  ")
+    yield f"{indent}ELSE"
+    yield from _sql(tree, node.false, indent + "  ")
+    yield f"{indent}END"
+
+
+FORMATS: dict[str, Callable[[Tree, Node], Iterator[str]]] = {
+    "text": _text,
+    "dot": _dot,
+    "python": _python,
+    "sql": _sql,
+}

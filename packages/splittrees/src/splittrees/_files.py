@@ -1,0 +1,193 @@
+"""The commands' CSV files as features, targets and weights."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from assaykit import InputError, records, tables
+from assaykit.errors import not_found
+from numpy.typing import NDArray
+
+from ._model import TreeModel
+from ._tree import splits_of
+
+Decimal = Literal[".", ","] | None
+Say = Callable[[str], None]
+
+_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: pd.DataFrame
+    y: NDArray[Any]
+    weights: NDArray[np.float64] | None
+    n_dropped: int
+
+
+def read_dataset(
+    path: Path,
+    target: str,
+    *,
+    drop: Sequence[str],
+    text: Sequence[str],
+    weight_column: str | None,
+    decimal: Decimal,
+    say: Say,
+) -> Dataset:
+    whole = records.read_csv(path, expect=[target])
+    target = whole.find(target)
+    dropped, texts = _find_all(whole, drop), _find_all(whole, text)
+    weight = None if weight_column is None else whole.find(weight_column)
+    if weight == target:
+        raise InputError(f"column {target!r} cannot be both the target and the weights")
+
+    table = whole.where([cell not in tables.MISSING for cell in whole.columns[target]])
+    if not table.lines:
+        raise InputError(f"{path} has no rows with a value in column {target!r}")
+    names = [name for name in table.columns if name not in {target, weight, *dropped}]
+    y = _read_target(table, target, target in texts, decimal)
+    frame, notes = _typed(table, names, dict.fromkeys(texts, "text"), decimal)
+    weights = None if weight is None else _read_weights(table, weight, decimal)
+
+    labelled = ~pd.isna(y)
+    skipped = {name: why for name in names if name not in texts and (why := _why_skip(frame[name]))}
+    if len(skipped) == len(names):
+        causes = "".join(f"; {name!r} {why}" for name, why in list(skipped.items())[:3])
+        raise InputError(f"{path} has no column to predict {target!r} from{causes}")
+    n_dropped = len(whole.lines) - int(labelled.sum())
+    notes = [
+        *whole.notes,
+        *notes,
+        *(f"skipped column {name!r}: it {why}" for name, why in skipped.items()),
+    ]
+    if n_dropped:
+        notes.append(f"dropped {n_dropped:,} of {len(whole.lines):,} rows for having no {target!r}")
+    for note in notes:
+        say(note)
+    return Dataset(
+        frame.drop(columns=list(skipped))[labelled],
+        _as_classes(y[labelled], target),
+        None if weights is None else weights[labelled],
+        n_dropped,
+    )
+
+
+def _find_all(table: records.Csv, given: Sequence[str]) -> list[str]:
+    """Each item is a column's name, or several names with commas between them."""
+    folded = {name.casefold() for name in table.columns}
+    parts = [[item] if item.strip().casefold() in folded else item.split(",") for item in given]
+    return [table.find(name) for names in parts for name in names]
+
+
+def _typed(
+    table: records.Csv, names: list[str], kinds: dict[str, tables.Kind], decimal: Decimal
+) -> tuple[pd.DataFrame, list[str]]:
+    try:
+        return tables.to_frame(table, names, kinds=kinds, decimal=decimal)
+    except tables.NotANumberError as error:
+        raise InputError(f"{error}: correct it, or name the column with --text or --drop") from None
+
+
+def _read_target(table: records.Csv, target: str, as_text: bool, decimal: Decimal) -> NDArray[Any]:
+    spellings = set(table.columns[target])
+    # Labels keep their spelling where reading them as numbers would change it.
+    as_text |= all(
+        not re.search(r"\d", cell) or re.search(r"[%$€£¥]|\d{16}$", cell) for cell in spellings
+    )
+    frame, _ = _typed(table, [target], {target: "text"} if as_text else {}, decimal)
+    return frame[target].to_numpy()
+
+
+def _as_classes(y: NDArray[Any], target: str) -> NDArray[Any]:
+    distinct = pd.unique(y)
+    if y.dtype.kind == "f" and np.any(distinct != np.rint(distinct)):
+        example = distinct[distinct != np.rint(distinct)][0]
+        raise InputError(
+            f"the target {target!r} is continuous (it holds {example:g}), and these trees need "
+            "classes: cut it into ranges, or pass --text if its values are labels"
+        )
+    if len(distinct) > max(20, len(y) / 2):
+        raise InputError(
+            f"the target {target!r} has {len(distinct):,} different values in {len(y):,} rows: "
+            "it is continuous or an identifier, and these trees need classes"
+        )
+    return y.astype(np.int64) if y.dtype.kind == "f" and np.abs(distinct).max() < 2**53 else y
+
+
+def _read_weights(table: records.Csv, name: str, decimal: Decimal) -> NDArray[np.float64]:
+    frame, _ = tables.to_frame(table, [name], kinds={name: "number"}, decimal=decimal)
+    weights = frame[name].to_numpy()
+    bad = np.flatnonzero(~(weights >= 0))
+    if len(bad):
+        raise table.error_at(name, int(bad[0]), "is missing or negative, and cannot be a weight")
+    return weights
+
+
+def _why_skip(column: "pd.Series[Any]") -> str | None:
+    if _INDEX.fullmatch(str(column.name)):
+        return "is an unnamed index"
+    if column.dtype.kind == "f":
+        return None
+    distinct, n_present = column.dropna().unique(), column.count()
+    if all(_DATE.fullmatch(value) for value in distinct):
+        return "holds dates (make them a number, such as an age in days, or keep them with --text)"
+    if len(distinct) == n_present > max(len(column) / 2, 1):
+        return "differs in every row, like an identifier (keep it with --text)"
+    return None
+
+
+def parse_class_weight(given: Sequence[str], y: NDArray[Any]) -> str | dict[Any, float] | None:
+    """`balanced`, or items such as `yes=5` and `yes=5,no=1`."""
+    if not given or [item.lower() for item in given] == ["balanced"]:
+        return "balanced" if given else None
+    classes = {str(label): label for label in pd.unique(y).tolist()}
+    weights = {}
+    for item in given:
+        for pair in [item] if item.rpartition("=")[0] in classes else item.split(","):
+            label, equals, weight = (part.strip() for part in pair.rpartition("="))
+            if equals and label not in classes:
+                raise not_found("class", label, "the target", sorted(classes))
+            try:
+                weights[classes[label]] = float(weight)
+            except (KeyError, ValueError):
+                raise InputError(
+                    f"--class-weight takes balanced or CLASS=WEIGHT, got {item!r}"
+                ) from None
+    return weights
+
+
+def read_rows_for(model: TreeModel, path: Path, decimal: Decimal, say: Say) -> Any:
+    """The model's columns, found by name and read with the types that they had in `fit`."""
+    tree = model._tree
+    table = records.read_csv(path, expect=[column.name for column in tree.columns])
+    names = [table.find(column.name) for column in tree.columns]
+    if len(set(names)) < len(names):
+        shared = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"column {shared!r} in {path} matches two of the model's columns")
+    kinds: dict[str, tables.Kind] = {
+        name: "text" if column.kind == "text" else "number"
+        for name, column in zip(names, tree.columns, strict=True)
+    }
+    frame, _ = tables.to_frame(table, names, kinds=kinds, decimal=decimal)
+    for note in table.notes:
+        say(note)
+    for test in dict.fromkeys(tree.tests[split.test] for split in splits_of(tree.root)):
+        if isinstance(test.value, str):
+            spellings = set(table.columns[names[test.feature]])
+            for cell in sorted(
+                s for s in spellings if s != test.value and s.casefold() == test.value.casefold()
+            ):
+                say(
+                    f"column {names[test.feature]!r} holds {cell!r}, which does not match the tree's {test.value!r}"
+                )
+    frame.columns = pd.Index([column.name for column in tree.columns])
+    return frame if tree.named else frame.to_numpy(object)

@@ -1,0 +1,107 @@
+"""The sections of the HTML reports: the plotted tree, its rules, and ranges of importance."""
+
+import textwrap
+from itertools import count
+
+import matplotlib as mpl
+import pandas as pd
+from assaykit.report import Plot, Section, Table
+from matplotlib.axes import Axes
+
+from ._export import describe_side, describe_support, plain
+from ._model import TreeModel
+from ._summaries import Rows, importance_rows
+from ._tree import Leaf, Node, Tree
+
+_MOST_PLOTTED_LEAVES = 200
+_LINE_COLOUR = "#7b8794"
+
+
+def table_section(heading: str, rows: Rows, text: str = "") -> Section:
+    """The first row is the header."""
+    return Section(heading, text, table=Table(rows[0], rows[1:]))
+
+
+def facts_section(facts: Rows) -> Section:
+    return table_section("Summary", [["measure", "value"], *facts])
+
+
+def tree_sections(model: TreeModel, heading: str = "The tree") -> list[Section]:
+    tree = model._tree
+    rules = [["rule", "prediction", "right in training"]]
+    for conditions, leaf in tree.rules():
+        sides = [describe_side(tree, test, holds) for test, holds in conditions]
+        rule = " and ".join(f"({side})" if side.endswith(" or missing") else side for side in sides)
+        rules.append(
+            [rule or "always", plain(tree.classes[leaf.prediction]), describe_support(leaf)]
+        )
+    if model.n_leaves_ > _MOST_PLOTTED_LEAVES:
+        picture = Section(heading, f"With {model.n_leaves_} leaves it is too large to draw.")
+    else:
+        size = 2.5 * (model.depth_ + 1), 0.75 * model.n_leaves_
+        picture = Section(
+            heading,
+            "Read from the left. A missing value answers no, unless the test asks for it. "
+            "Each leaf shows its prediction, and the share of its training weight that it gets right.",
+            Plot(lambda axes: _draw_tree(axes, tree), *size),
+        )
+    return [picture, table_section("Its rules", rules)]
+
+
+def _draw_tree(axes: Axes, tree: Tree) -> None:
+    """Depth runs left to right and each leaf has a line to itself, so no two boxes overlap."""
+    leaf_lines, colours = count(), mpl.colormaps["Set3"]
+
+    def box(x: int, y: float, label: str, colour: object) -> None:
+        style = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": _LINE_COLOUR}
+        axes.text(x, y, label, ha="center", va="center", bbox=style)
+
+    def draw(node: Node, x: int) -> float:
+        if isinstance(node, Leaf):
+            y = float(next(leaf_lines))
+            label = _wrapped(plain(tree.classes[node.prediction]), 2)
+            box(x, y, f"{label}\n{describe_support(node)}", colours(node.prediction % colours.N))
+            return y
+        ends = draw(node.true, x + 1), draw(node.false, x + 1)
+        y = sum(ends) / 2
+        for end, answer in zip(ends, ("yes", "no"), strict=True):
+            axes.plot([x, x, x + 1], [y, end, end], color=_LINE_COLOUR, linewidth=1)
+            axes.text(
+                x + 0.5, end, answer, ha="center", va="center", fontsize=8, backgroundcolor="white"
+            )
+        test = tree.tests[node.test]
+        name, whole = plain(tree.columns[test.feature].name), describe_side(tree, test)
+        if len(whole) > 20:  # a long name must not push out the threshold
+            whole = f"{_wrapped(name, 2)}\n{_wrapped(whole[len(name) + 1 :], 2)}"
+        box(x, y, whole, "white")
+        return y
+
+    draw(tree.root, 0)
+    axes.set(xlim=(-0.45, tree.root.depth + 0.45), ylim=(tree.root.n_leaves - 0.5, -0.5))
+    axes.set_position((0, 0, 1, 1))
+    axes.set_axis_off()
+
+
+def _wrapped(text: str, n_lines: int, width: int = 22) -> str:
+    lines = textwrap.wrap(text, width)
+    return "\n".join(lines[:n_lines]) + ("..." if len(lines) > n_lines else "")
+
+
+def importance_section(importance: pd.DataFrame) -> Section:
+    rows = importance_rows(importance)
+    top = importance[(importance != 0).any(axis=1)].nlargest(25, "mean")
+
+    def draw(axes: Axes) -> None:
+        lines = range(len(top))
+        axes.hlines(lines, top["min"], top["max"], color=_LINE_COLOUR, linewidth=3)
+        axes.plot(top["mean"], lines, "o", color="#1f5fa8")
+        axes.set_yticks(lines, [_wrapped(plain(name), 1, 40) for name in top.index])
+        axes.set(xlabel="accuracy lost when the column is shuffled", ylim=(len(top) - 0.5, -0.5))
+
+    return Section(
+        "What the trees rely on",
+        "Each line runs from the tree that relies on a column least to the one that relies on it "
+        "most, among up to 1,000 members. The dot is the mean.",
+        Plot(draw, 7, 0.6 + 0.3 * len(top)) if len(top) else None,
+        Table(rows[0], rows[1:]),
+    )

@@ -1,0 +1,278 @@
+"""The `splittrees` command."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from assaykit import cli
+
+if TYPE_CHECKING:
+    from ._files import Dataset, Decimal
+
+Command = Callable[..., None]
+
+_decimal_option = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, if the file does not show it.",
+)
+
+
+def _training_options(max_depth: int, regularization: float) -> Callable[[Command], Command]:
+    """What `fit` and `rashomon` share."""
+    options = [
+        click.argument("data", type=cli.FILE),
+        click.option("--target", required=True, metavar="COL", help="The column to predict."),
+        click.option(
+            "--drop", multiple=True, metavar="COL", help="A column to leave out. Repeatable."
+        ),
+        click.option(
+            "--text", multiple=True, metavar="COL", help="A column to read as text. Repeatable."
+        ),
+        click.option("--weight-column", metavar="COL", help="A column of row weights."),
+        click.option(
+            "--class-weight",
+            multiple=True,
+            metavar="SPEC",
+            help="'balanced', or CLASS=WEIGHT. Repeatable.",
+        ),
+        _decimal_option,
+        click.option("--max-depth", default=max_depth, help="The most splits on a path."),
+        click.option(
+            "--regularization",
+            default=regularization,
+            help="The price of a leaf, as a share of the rows.",
+        ),
+        click.option("--min-samples-leaf", default=1, help="The fewest rows in a leaf."),
+        click.option(
+            "--max-tests", default=64, help="The most tests to search, besides 0/1 columns."
+        ),
+        click.option("--time-limit", default=60.0, help="Seconds for the search."),
+        click.option("--max-memory-mb", default=1024.0, help="MiB for the search."),
+        cli.n_jobs_option,
+        cli.seed_option,
+        cli.html_option,
+        cli.json_option,
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _read(data: Path, options: dict[str, Any]) -> tuple["Dataset", dict[str, Any]]:
+    """The table that the options describe, and the other options as an estimator's settings."""
+    from . import Binarizer
+    from ._files import parse_class_weight, read_dataset
+
+    settings = dict(options)
+    reading = {
+        key: settings.pop(key) for key in ("target", "drop", "text", "weight_column", "decimal")
+    }
+    dataset = read_dataset(data, **reading, say=cli.note)
+    settings["class_weight"] = parse_class_weight(settings["class_weight"], dataset.y)
+    settings["binarizer"] = Binarizer(max_tests=settings.pop("max_tests"))
+    return dataset, settings
+
+
+@click.group(cls=cli.Commands)
+@click.version_option(package_name="assaykit-splittrees")
+def main() -> None:
+    """Small, near-optimal decision trees from a table, and the other trees that fit as well."""
+
+
+@main.command()
+@click.option("--out", type=cli.FILE, help="Where to save the model, as JSON.")
+@click.option(
+    "--method",
+    type=click.Choice(["split", "lickety", "optimal", "greedy"]),
+    default="split",
+    help="From best to quickest: optimal, split, lickety, greedy.",
+)
+@click.option(
+    "--test-size",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.2,
+    help="The share of rows held out from the fit. 0 fits on all.",
+)
+@_training_options(max_depth=5, regularization=0.001)
+def fit(
+    data: Path,
+    out: Path | None,
+    method: str,
+    test_size: float,
+    seed: int,
+    html: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Fit a tree to the CSV file DATA, and score it on held-out rows."""
+    from assaykit.progress import stopwatch
+
+    from ._classifiers import METHODS
+    from ._holdout import evaluate, held_out_rows
+    from ._summaries import aligned, fit_facts
+
+    cli.check_outputs([out, html], [data])
+    dataset, settings = _read(data, options)
+    model, held = METHODS[method](**settings), held_out_rows(dataset.y, test_size, seed)
+    with stopwatch("fitting"):
+        result = evaluate(model, dataset.X, dataset.y, held, dataset.weights)
+    if out:
+        model.save(out)
+    if html:
+        from assaykit import report
+
+        from ._report import facts_section, tree_sections
+
+        title = f"A tree for {options['target']} in {data.name}"
+        report.write(html, title, [facts_section(fit_facts(result)), *tree_sections(model)])
+    summary = {
+        "method": method,
+        "n_rows": len(dataset.y),
+        "n_dropped": dataset.n_dropped,
+        "n_tests": model.n_tests_,
+        "objective": model.objective_,
+        "n_leaves": model.n_leaves_,
+        "depth": model.depth_,
+        "status": model.status_,
+        "train_accuracy": result.train_accuracy,
+        "test_accuracy": result.test_accuracy,
+        "seconds": result.seconds,
+        "tree": model.to_dict(),
+    }
+    cli.emit(summary, f"{model.export()}\n\n{aligned(fit_facts(result))}", as_json=as_json)
+
+
+@main.command()
+@click.argument("model", type=cli.FILE)
+@click.argument("data", type=cli.FILE)
+@click.option("--out", type=cli.FILE, required=True, help="The CSV file to write.")
+@_decimal_option
+@cli.json_option
+def predict(model: Path, data: Path, out: Path, decimal: "Decimal", as_json: bool) -> None:
+    """Write MODEL's prediction for each row of DATA, in order."""
+    from assaykit import records
+
+    from . import load
+    from ._files import read_rows_for
+
+    cli.check_outputs([out], [model, data])
+    tree = load(model)
+    predictions = tree.predict(read_rows_for(tree, data, decimal, cli.note)).tolist()
+    if records.write_csv(out, {"prediction": predictions}):
+        cli.note("labels that a spreadsheet would run as formulas were written with a leading '")
+    text = f"wrote {len(predictions):,} predictions to {click.format_filename(out)}"
+    cli.emit({"n_rows": len(predictions)}, text, as_json=as_json)
+
+
+@main.command()
+@click.argument("model", type=cli.FILE)
+@click.option(
+    "--format",
+    type=click.Choice(["text", "dot", "python", "sql"]),
+    default="text",
+    help="Rules to read, Graphviz, a Python function or an SQL expression.",
+)
+@cli.html_option
+@cli.json_option
+def show(model: Path, format: Any, html: Path | None, as_json: bool) -> None:
+    """Print the rules of a saved MODEL."""
+    from . import load
+
+    cli.check_outputs([html], [model])
+    tree = load(model)
+    text = tree.export(format)
+    if html:
+        from assaykit import report
+
+        from ._report import facts_section, tree_sections
+        from ._summaries import model_facts
+
+        sections = [facts_section(model_facts(tree)), *tree_sections(tree)]
+        report.write(html, f"The tree in {model.name}", sections)
+    cli.emit({"format": format, "text": text}, text, as_json=as_json)
+
+
+@main.command()
+@click.option(
+    "--epsilon", default=0.03, help="How much worse than the best a tree may be, as a share."
+)
+@click.option("--additive", is_flag=True, help="Add epsilon to the best objective instead.")
+@click.option(
+    "--method",
+    type=click.Choice(["exact", "lickety", "resplit"]),
+    default="exact",
+    help="The last two reach greater depths, but can miss trees.",
+)
+@_training_options(max_depth=4, regularization=0.01)
+def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options: Any) -> None:
+    """Count the trees that fit DATA nearly as well as the best, and what they rely on."""
+    from assaykit.progress import stopwatch
+
+    from . import RashomonSet
+    from ._summaries import aligned, importance_rows, rashomon_sentence
+
+    cli.check_outputs([html], [data])
+    dataset, settings = _read(data, options)
+    with stopwatch("searching"):
+        trees = RashomonSet(**settings).fit(dataset.X, dataset.y, dataset.weights)
+        importance = trees.variable_importance(dataset.X, dataset.y, seed=seed)
+    sentence = rashomon_sentence(trees)
+    if html:
+        from assaykit import report
+
+        from ._report import importance_section, tree_sections
+
+        sections = [report.Section("Summary", sentence), importance_section(importance)]
+        title = f"Good trees for {options['target']} in {data.name}"
+        report.write(html, title, [*sections, *tree_sections(trees[0], "The best tree")])
+    summary = {
+        "count": trees.count_,
+        "best_objective": trees[0].objective_,
+        "status": trees.status_,
+        "epsilon": trees.epsilon_,
+        "importance": importance.to_dict("index"),
+    }
+    text = (
+        f"{sentence} The best:\n\n{trees[0].export()}\n\n"
+        f"Accuracy lost when a column is shuffled, over the trees:\n\n{aligned(importance_rows(importance))}"
+    )
+    cli.emit(summary, text, as_json=as_json)
+
+
+@main.command()
+@cli.seed_option
+@cli.html_option
+@cli.json_option
+def demo(seed: int, html: Path | None, as_json: bool) -> None:
+    """Compare the four methods on scikit-learn's breast cancer table."""
+    from ._demo import DEPTH, run_demo
+    from ._summaries import aligned, method_rows, rashomon_sentence
+
+    cli.check_outputs([html])
+    result = run_demo(seed)
+    best, sentence = result.methods["optimal"].model, rashomon_sentence(result.rashomon)
+    title = f"Breast cancer (Wisconsin, diagnostic): trees of depth {DEPTH}"
+    if html:
+        from assaykit import report
+
+        from ._report import table_section, tree_sections
+
+        methods = table_section("Four methods", method_rows(result.methods), sentence)
+        report.write(html, title, [methods, *tree_sections(best, "The optimal tree")])
+    summary = {
+        name: {
+            "objective": run.model.objective_,
+            "n_leaves": run.model.n_leaves_,
+            "test_accuracy": run.test_accuracy,
+            "seconds": run.seconds,
+        }
+        for name, run in result.methods.items()
+    }
+    text = f"{title}\n\n{aligned(method_rows(result.methods))}\n\nThe optimal tree:\n\n{best.export()}\n\n{sentence}"
+    cli.emit({"methods": summary, "rashomon_count": result.rashomon.count_}, text, as_json=as_json)
