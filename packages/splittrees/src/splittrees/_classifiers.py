@@ -98,31 +98,19 @@ class TreeClassifier(TreeModel):
                 f"the search reached its {limit} and kept its best tree so far: {ADVICE[limit]}"
             )
             warnings.warn(message, FitWarning, stacklevel=3)
-        elif isinstance(root, Leaf) and 0 < min(_shares(root)) < _RARE:
-            if search.lower_bound() < search.cost(root) or root.errors <= search.problem.leaf_price:
-                warnings.warn(self._why_one_leaf(), FitWarning, stacklevel=3)
+        elif isinstance(root, Leaf) and search.can_split() and min(_shares(root)) < _RARE:
+            warnings.warn(self._why_one_leaf(root), FitWarning, stacklevel=3)
         return self
 
-    def _why_one_leaf(self) -> str:
-        root = self._tree.root
-        assert isinstance(root, Leaf)
-        wrong, label = 1 - max(_shares(root)), self._tree.classes[root.prediction]
-        start = f"the tree is one leaf, always {label!r}"
-        if wrong == 0:
-            return f"{start}: the target has one class"
-        if self.max_depth == 0:
-            return f"{start}: max_depth is 0"
-        if self.n_tests_ == 0:
-            return f"{start}: the columns give no test that separates the rows"
-        reason = "no split found puts right enough of that to pay for a leaf"
+    def _why_one_leaf(self, leaf: Leaf) -> str:
+        wrong = 1 - max(_shares(leaf))
+        reason = "no split was found that puts right more than the price of a leaf"
         if wrong <= self.regularization:
             reason = "that is less than the price of a leaf"
-        remedy = "lower regularization or raise max_depth"
-        if min(_shares(root)) < _RARE:
-            remedy = "set class_weight='balanced' to give rare classes equal weight, or lower regularization"
         return (
-            f"{start}: other classes hold {100 * wrong:.3g}% of the weight, and {reason} "
-            f"({100 * self.regularization:.3g}%); {remedy}"
+            f"the tree is one leaf, always {self._tree.classes[leaf.prediction]!r}: other classes "
+            f"hold {100 * wrong:.3g}% of the weight, and {reason} ({100 * self.regularization:.3g}%). "
+            "Set class_weight='balanced' (--class-weight balanced), or lower regularization"
         )
 
 

@@ -22,7 +22,6 @@ def run_demo(seed: int) -> Demo:
     data = load_breast_cancer(as_frame=True)
     X, y = data.data, data.target_names[data.target]
     held = held_out_rows(y, 0.2, seed)
-    METHODS["lickety"](max_depth=2).fit(X, y)  # so that no timing includes loading the kernels
     methods = {
         name: evaluate(method(max_depth=DEPTH, regularization=REGULARIZATION), X, y, held)
         for name, method in METHODS.items()

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from assaykit import InputError
+from numba.core.event import install_timer
 from numpy.typing import NDArray
 
 from ._classifiers import TreeClassifier
@@ -14,7 +16,7 @@ from ._classifiers import TreeClassifier
 @dataclass(frozen=True)
 class Evaluation:
     model: TreeClassifier
-    seconds: float
+    seconds: float  # of fitting, without compiling or loading kernels
     n_test: int
     train_accuracy: float | None
     test_accuracy: float | None
@@ -23,6 +25,8 @@ class Evaluation:
 
 def held_out_rows(y: NDArray[Any], test_size: float, seed: int) -> NDArray[np.bool_]:
     """A random share of every class, leaving each at least one row to train on."""
+    if not 0 <= test_size < 1:
+        raise InputError(f"--test-size must be at least 0 and below 1, got {test_size}")
     generator, held = np.random.default_rng(seed), np.zeros(len(y), np.bool_)
     codes, classes = pd.factorize(y)
     for code in range(len(classes)):
@@ -40,9 +44,12 @@ def evaluate(
 ) -> Evaluation:
     """Fit `model` on the rows that are not held out. Scores count each row by its weight."""
     weight = np.ones(len(y)) if weights is None else weights
-    started = perf_counter()
-    model.fit(X[~held], y[~held], weight[~held])
-    seconds = perf_counter() - started
+    loading: list[float] = []
+    with install_timer("numba:compiler_lock", loading.append):
+        started = perf_counter()
+        model.fit(X[~held], y[~held], weight[~held])
+        elapsed = perf_counter() - started
+    seconds = elapsed - sum(loading)
     correct = model.predict(X) == y
 
     def accuracy(rows: NDArray[np.bool_]) -> float | None:

@@ -85,6 +85,10 @@ class Search:
         leaf = self.worker.stand_on(())
         return min(leaf, self.problem.unavoidable + 2 * self.problem.leaf_price)
 
+    def can_split(self) -> bool:
+        rows = self.problem.by_row
+        return self.problem.max_depth > 0 and bool((rows != rows[0]).any())
+
     def greedy(self, path: Path = ()) -> Node:
         self.worker.stand_on(path)
         _, test = greedy(self.problem, self.worker.trail, len(path))

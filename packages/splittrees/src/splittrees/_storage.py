@@ -16,6 +16,7 @@ from ._tree import Leaf, Node, Op, Split, Test, Tree
 
 FORMAT = "splittrees/1"
 _MEMBER = "rashomon"
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 class _SavedNode(msgspec.Struct):
@@ -126,9 +127,10 @@ def _node(saved: _SavedModel, node: _SavedNode, tests: list[Test], depth: int) -
     kind = saved.columns[node.feature].kind
     if node.op == "missing":
         fits = node.value is None
+    elif node.op == "<=":
+        fits = kind == "number" and isinstance(node.value, int | float) and abs(node.value) <= _LARGEST
     else:
-        fits = node.value is not None and isinstance(node.value, str) == (kind == "text")
-        fits &= (node.op == "<=") == (kind == "number")
+        fits = kind != "number" and isinstance(node.value, str if kind == "text" else int | float)
     if not fits:
         raise ValueError(f"the test {node.op} {node.value!r} does not suit column {node.name!r}")
     position = len(tests)

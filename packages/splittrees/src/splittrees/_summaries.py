@@ -47,6 +47,15 @@ def fit_facts(result: Evaluation) -> Rows:
     ]
 
 
+def leak_hint(result: Evaluation) -> str | None:
+    """A perfect stump usually means that a column was derived from the target."""
+    perfect = result.train_accuracy == 1 and result.test_accuracy in (1, None)
+    if not perfect or result.model.depth_ != 1:
+        return None
+    name = result.model.to_dict()["name"]
+    return f"column {name!r} alone predicts every row: if it gives the target away, --drop it"
+
+
 def rashomon_sentence(trees: RashomonSet) -> str:
     margin = f"{trees.epsilon_:g}" if trees.additive else f"{100 * trees.epsilon_:g}%"
     scope = "" if trees.status_ == "optimal" else " (there may be more)"

@@ -95,7 +95,6 @@ def main() -> None:
 )
 @click.option(
     "--test-size",
-    type=click.FloatRange(0, 1, max_open=True),
     default=0.2,
     help="The share of rows held out from the fit. 0 fits on all.",
 )
@@ -115,13 +114,15 @@ def fit(
 
     from ._classifiers import METHODS
     from ._holdout import evaluate, held_out_rows
-    from ._summaries import aligned, fit_facts
+    from ._summaries import aligned, fit_facts, leak_hint
 
     cli.check_outputs([out, html], [data])
     dataset, settings = _read(data, options)
     model, held = METHODS[method](**settings), held_out_rows(dataset.y, test_size, seed)
     with stopwatch("fitting"):
         result = evaluate(model, dataset.X, dataset.y, held, dataset.weights)
+    if hint := leak_hint(result):
+        cli.note(hint)
     if out:
         model.save(out)
     if html:

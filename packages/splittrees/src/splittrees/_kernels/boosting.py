@@ -43,6 +43,7 @@ def boost_once(
     histograms = np.empty((2, n_columns, MISSING + 1, 2))
     leaf_of = np.empty(n_rows, np.uint8)
     leaf_sums = np.empty((4, 3))
+    rate = RATE if len(scores) == 1 else RATE * (1 - 1 / len(scores))  # Friedman's, for K classes
     for k in range(len(scores)):
         for row in range(n_rows):
             if len(scores) == 1:
@@ -53,7 +54,7 @@ def boost_once(
             sums[row, _WEIGHT] = weights[row]
             sums[row, _CURVATURE] = weights[row] * _on_grid(probability * (1 - probability))
         _grow_tree(codes, ordered, allowed, sums, histograms, leaf_of, gains)
-        _newton_step(sums, leaf_of, leaf_sums, scores[k])
+        _newton_step(sums, leaf_of, leaf_sums, rate, scores[k])
 
 
 @small_step
@@ -128,7 +129,7 @@ def _best_test(
 
 
 @small_step
-def _newton_step(sums: Floats, leaf_of: Codes, leaf_sums: Floats, scores: Floats) -> None:
+def _newton_step(sums: Floats, leaf_of: Codes, leaf_sums: Floats, rate: float, scores: Floats) -> None:
     leaf_sums[:] = 0
     for row in range(len(sums)):
         for kind in range(3):
@@ -136,6 +137,6 @@ def _newton_step(sums: Floats, leaf_of: Codes, leaf_sums: Floats, scores: Floats
     for leaf in range(4):
         # The floor keeps the step finite where the model is already certain.
         curvature = max(leaf_sums[leaf, _CURVATURE], 1e-3 * leaf_sums[leaf, _WEIGHT])
-        leaf_sums[leaf, _RESIDUAL] *= RATE / curvature
+        leaf_sums[leaf, _RESIDUAL] *= rate / curvature
     for row in range(len(sums)):
         scores[row] += leaf_sums[leaf_of[row], _RESIDUAL]

@@ -1,0 +1,274 @@
+import csv
+import gzip
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import splittrees
+from splittrees.cli import main
+
+FIT = "fit data.csv --target status --max-depth 4"
+
+
+def run(command):
+    return CliRunner().invoke(main, command, catch_exceptions=False)
+
+
+def result_of(command):
+    result = run(f"{command} --json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(autouse=True)
+def table(loans, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = loans[0].assign(status=loans[1])
+    table.to_csv("data.csv", index=False)
+    return table
+
+
+def predictions(path="out.csv"):
+    with open(path, encoding="utf-8", newline="") as file:
+        return [row["prediction"] for row in csv.DictReader(file)]
+
+
+def test_fit_predict_and_show_agree_with_the_library(loans):
+    summary = result_of(f"{FIT} --test-size 0 --out m.json")
+    model = splittrees.SPLITClassifier(max_depth=4).fit(*loans)
+    assert summary.pop("seconds") > 0
+    assert summary == {
+        "method": "split",
+        "n_rows": 400,
+        "n_dropped": 0,
+        "n_tests": model.n_tests_,
+        "objective": model.objective_,
+        "n_leaves": model.n_leaves_,
+        "depth": model.depth_,
+        "status": "heuristic",
+        "train_accuracy": model.score(*loans),
+        "test_accuracy": None,
+        "tree": model.to_dict(),
+    }
+    assert result_of("predict m.json data.csv --out out.csv") == {"n_rows": 400}
+    assert predictions() == model.predict(loans[0]).tolist()
+    assert result_of("show m.json --format sql") == {"format": "sql", "text": model.export("sql")}
+    assert run("show m.json").stdout == model.export() + "\n"
+
+
+def test_held_out_rows_are_not_trained_on(table):
+    table.assign(status=np.random.default_rng(1).integers(0, 2, 400)).to_csv(
+        "data.csv", index=False
+    )
+    first, again, other = (result_of(f"{FIT} --test-size 0.5 --seed {seed}") for seed in (0, 0, 1))
+    assert first["train_accuracy"] > 0.7 > 0.6 > first["test_accuracy"]
+    assert first["tree"] == again["tree"] != other["tree"]
+
+
+def as_text(table, **options):
+    return table.to_csv(index=False, lineterminator="\n", **options)
+
+
+SAVED_AS = {
+    "semicolons and decimal commas": lambda t: as_text(t, sep=";", decimal=",").encode("cp1252"),
+    "UTF-16 with tabs": lambda t: as_text(t, sep="\t").encode("utf-16"),
+    "a title": lambda t: f"Loans, 2024\n\n{as_text(t)}".encode("utf-8-sig"),
+    "empty rows": lambda t: as_text(t).replace("\n", "\r\n,,,,\r\n\r\n", 9).encode(),
+    "the target in capitals": lambda t: as_text(t.rename(columns={"status": "STATUS"})).encode(),
+    "gzip, with NA": lambda t: gzip.compress(as_text(t, na_rep="NA").encode()),
+    "padding, with ?": lambda t: as_text(t, na_rep="?").replace(",", " , ").encode(),
+    "an index": lambda t: t.to_csv().encode(),
+    "identifiers": lambda t: as_text(t.assign(id=[f"L{i}" for i in t.index])).encode(),
+    "dates": lambda t: as_text(t.assign(day=[f"2024-01-{10 + i % 9}" for i in t.index])).encode(),
+    "true and false": lambda t: as_text(t.astype({"owner": bool})).encode(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_files_as_people_save_them_give_the_clean_files_tree(way, table):
+    clean = result_of(f"{FIT} --out m.json")
+    result_of("predict m.json data.csv --out clean.csv")
+    Path("data.csv").write_bytes(SAVED_AS[way](table))
+    assert {**result_of(FIT), "seconds": 0} == {**clean, "seconds": 0}
+    result_of("predict m.json data.csv --out out.csv")
+    assert predictions() == predictions("clean.csv")
+
+
+def test_what_is_skipped_or_dropped_is_said(table):
+    changed = table.assign(
+        id=[f"L{i}" for i in table.index], status=table.status.mask(table.index < 7)
+    )
+    changed.to_csv("data.csv")
+    result = run(f"{FIT} --json")
+    assert (json.loads(result.stdout)["n_rows"], json.loads(result.stdout)["n_dropped"]) == (393, 7)
+    for said in (
+        "'Unnamed: 0': it is an unnamed index",
+        "'id': it differs",
+        "dropped 7 of 400 rows",
+    ):
+        assert said in result.stderr
+
+
+def test_predict_matches_names_and_keeps_learned_types():
+    Path("data.csv").write_text("code,status\n" + "007,late\n7,paid\nx,paid\n" * 9)
+    result_of(f"{FIT} --out m.json")
+    Path("new.csv").write_text("other;CODE\n1;7\n2;007\n3;\n")
+    result_of("predict m.json new.csv --out out.csv")
+    assert predictions() == ["paid", "late", "paid"]
+
+
+def test_predict_points_out_a_category_in_another_letter_case(table):
+    result_of(f"{FIT} --out m.json")
+    table.assign(job=table.job.str.upper()).to_csv("new.csv", index=False)
+    assert (
+        "holds 'CAFÉ OWNER', which does not match"
+        in run("predict m.json new.csv --out out.csv").stderr
+    )
+
+
+def test_weights_reach_the_fit(table, loans):
+    weights = np.random.default_rng(0).uniform(0, 3, 400).round(2)
+    table.assign(w=weights).to_csv("data.csv", index=False)
+    for option, class_weight in [
+        ("balanced", "balanced"),
+        ("late=3,paid=0.5", {"late": 3, "paid": 0.5}),
+    ]:
+        expected = splittrees.SPLITClassifier(max_depth=4, class_weight=class_weight).fit(
+            *loans, weights
+        )
+        summary = result_of(f"{FIT} --test-size 0 --weight-column W --class-weight {option}")
+        assert summary["tree"] == expected.to_dict()
+        assert summary["train_accuracy"] == pytest.approx(expected.score(*loans, weights))
+
+
+def test_one_leaf_on_a_rare_class_names_the_flag():
+    Path("data.csv").write_text("x,status\n" + "0,ok\n1,ok\n" * 200 + "1,fraud\n" * 10)
+    result = run(FIT)
+    assert result.exit_code == 0
+    assert "one leaf" in result.stderr
+    assert "--class-weight balanced" in result.stderr
+    assert result_of(f"{FIT} --class-weight balanced")["n_leaves"] == 2
+
+
+def test_a_column_that_gives_the_target_away_is_pointed_out(table):
+    table.assign(reminded=table.status == "late").to_csv("data.csv", index=False)
+    assert "'reminded' alone predicts every row" in run(FIT).stderr
+
+
+def test_rashomon_agrees_with_the_library(loans):
+    summary = result_of(
+        "rashomon data.csv --target status --epsilon 0.1 --max-depth 3 --html r.html"
+    )
+    trees = splittrees.RashomonSet(max_depth=3, epsilon=0.1).fit(*loans)
+    assert summary == {
+        "count": trees.count_,
+        "best_objective": trees[0].objective_,
+        "status": "optimal",
+        "epsilon": 0.1,
+        "importance": trees.variable_importance(*loans).to_dict("index"),
+    }
+    assert Page("r.html").tags.count("svg") == 2
+
+
+def test_demo():
+    summary = result_of("demo --html demo.html")
+    greedy, lickety, split, optimal = summary["methods"].values()
+    assert list(summary["methods"]) == ["greedy", "lickety", "split", "optimal"]
+    assert set(greedy) == {"objective", "n_leaves", "test_accuracy", "seconds"}
+    assert (
+        optimal["objective"] <= min(split["objective"], lickety["objective"]) < greedy["objective"]
+    )
+    assert optimal["test_accuracy"] > 0.9
+    assert summary["rashomon_count"] > 1
+    assert "svg" in Page("demo.html").tags
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_names_stay_text_in_the_page_and_the_predictions(table):
+    name, category, label = "<script>$x_$", "</svg><img src=x>", "=1+1"
+    changed = table.replace({"café owner": category, "late": label}).rename(columns={"age": name})
+    changed.to_csv("data.csv", index=False)
+    result_of(f"{FIT} --out m.json --html fit.html")
+    result_of("show m.json --html show.html")
+    for page in (Page("fit.html"), Page("show.html")):
+        assert not {"script", "img"} & set(page.tags)
+        assert any(text.startswith(name) for text in page.texts)
+        assert any(category in text for text in page.texts)
+    assert "formulas" in run("predict m.json data.csv --out out.csv").stderr
+    assert set(predictions()) == {"'=1+1", "paid"}
+
+
+GOOD = "x,w,status\n" + "1,1,a\n2,1,b\n" * 5
+
+
+@pytest.mark.parametrize(
+    ("content", "command", "message"),
+    [
+        (GOOD, "fit data.csv --target statsu", "did you mean 'status'?"),
+        ("x,status\n", FIT, "no rows"),
+        ("x,status\n1,\n2,NA\n", FIT, "no rows with a value in column 'status'"),
+        (GOOD + "1,a\n", FIT, "line 12: 2 fields, but the header has 3"),
+        ("x,x,status\n1,2,a\n", FIT, "duplicate column 'x'"),
+        ("status\na\nb\n", FIT, "no column to predict 'status' from"),
+        ("x,status\n1,0.7\n2,1\n", FIT, "'status' is continuous (it holds 0.7)"),
+        (
+            "x,status\n" + "".join(f"1,{i}\n" for i in range(40)),
+            FIT,
+            "40 different values in 40 rows",
+        ),
+        (GOOD + "inf,1,a\n", FIT, "line 12, column 'x': 'inf' is infinity"),
+        (GOOD + "ca. 3,1,a\n", FIT, "line 12, column 'x': 'ca. 3' is not a number: correct it, or"),
+        (
+            GOOD + "1,-2,a\n",
+            f"{FIT} --weight-column w",
+            "line 12, column 'w': '-2' is missing or negative",
+        ),
+        (GOOD.replace(",1,", ",0,"), f"{FIT} --weight-column w", "all weights are zero"),
+        (GOOD, f"{FIT} --drop z", "column 'z' is not in data.csv"),
+        (GOOD, f"{FIT} --class-weight c=2", "class 'c' is not in the target"),
+        (GOOD, f"{FIT} --class-weight even", "balanced or CLASS=WEIGHT"),
+        (GOOD, f"{FIT} --regularization -1", "regularization must be"),
+        (GOOD, f"{FIT} --test-size 1", "--test-size"),
+        (GOOD, f"{FIT} --test-size nan", "--test-size"),
+        (GOOD, f"{FIT} --out ./data.csv", "also an input"),
+        (GOOD, f"{FIT} --out a --html a", "also another output"),
+        (GOOD, f"{FIT} --out no/m.json", "not a writable folder"),
+        (GOOD, "rashomon data.csv --target status --epsilon -1", "epsilon must be"),
+        (GOOD, "show data.csv", "damaged, or not a splittrees file"),
+        ("w\n1\n", "predict m.json data.csv --out o.csv", "column 'x' is not in data.csv"),
+        (
+            "x,w\nlots,1\n",
+            "predict m.json data.csv --out o.csv",
+            "line 2, column 'x': 'lots' is not a number",
+        ),
+        (GOOD, "predict m.json data.csv --out m.json", "also an input"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(content, command, message):
+    splittrees.GreedyTreeClassifier().fit(
+        pd.DataFrame({"x": [1, 2], "w": [1, 1]}), ["a", "b"]
+    ).save("m.json")
+    Path("data.csv").write_text(content)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(command)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

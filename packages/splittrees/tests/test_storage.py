@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from assaykit import InputError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import splittrees
+
+FROZEN = (
+    Path(__file__).parent / "frozen" / "splittrees-1.json"
+)  # never regenerate: users have these
+ROWS = pd.DataFrame(
+    {
+        "age": [25, 25, 60, 60, 60],
+        "income": [3000, 3000, 1500, 3000, np.nan],
+        "job": ["clerk", "café owner", "clerk", None, "clerk"],
+        "owner": [0, 1, 0, 1, 0],
+    }
+)
+
+
+def test_the_frozen_version_1_file_opens_whole(tmp_path):
+    model = splittrees.load(FROZEN)
+    assert isinstance(model, splittrees.SPLITClassifier)
+    assert model.predict(ROWS).tolist() == ["late", "paid", "late", "paid", "late"]
+    model.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(FROZEN.read_bytes())
+
+
+@pytest.mark.parametrize("labels", [["007", "1"], [3, -1], [True, False], [2.0, 1.0]])
+def test_a_saved_model_keeps_labels_settings_and_figures(labels, loans, tmp_path):
+    X, y = loans
+    model = splittrees.OptimalTreeClassifier(
+        max_depth=np.int64(3), class_weight={labels[0]: 1.7}, time_limit=None
+    )
+    model.fit(X.astype({"owner": "category"}), np.where(y == "late", *labels))
+    model.save(tmp_path / "m.json")
+    loaded = splittrees.load(tmp_path / "m.json")
+    assert repr(loaded.predict(X).tolist()) == repr(model.predict(X).tolist())
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.get_params() == model.get_params()
+    for name in ("objective_", "lower_bound_", "status_", "n_tests_", "feature_importances_"):
+        assert np.array_equal(getattr(loaded, name), getattr(model, name))
+
+
+def test_loading_and_predicting_need_neither_numba_nor_matplotlib():
+    script = f"""
+import sys, splittrees
+splittrees.load({str(FROZEN)!r}).export("sql")
+assert not {{"numba", "matplotlib"}} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def deepen(saved):
+    for _ in range(30):
+        saved["tree"] = {**saved["tree"], "true": saved["tree"]}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda saved: saved.update(format="splittrees/2"), "newer"),
+        (lambda saved: saved.pop("classes"), "missing required field `classes`"),
+        (lambda saved: saved["classes"].reverse(), "against its counts"),
+        (lambda saved: saved["classes"].append("lost"), "counts do not fit"),
+        (lambda saved: saved["tree"].update(feature=9), "column 9"),
+        (lambda saved: saved["tree"].update(op="<=", value="os.getcwd()"), "does not suit"),
+        (lambda saved: saved["tree"].update(op="!="), "damaged"),
+        (lambda saved: saved["tree"].pop("false"), "two children"),
+        (lambda saved: saved["settings"].update(colour=1), "colour"),
+        (deepen, "deeper than 20"),
+    ],
+)
+def test_damaged_files_are_refused(damage, message, tmp_path):
+    saved = json.loads(FROZEN.read_bytes())
+    damage(saved)
+    (tmp_path / "m.json").write_text(json.dumps(saved))
+    with pytest.raises(InputError, match=message):
+        splittrees.load(tmp_path / "m.json")
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(data=st.data())
+def test_any_changed_field_is_refused_or_gives_a_working_model(data, tmp_path_factory):
+    holder = saved = json.loads(FROZEN.read_bytes())
+    while True:
+        key = data.draw(
+            st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        )
+        if not isinstance(holder[key], dict | list) or data.draw(st.integers(0, 4)) == 0:
+            break
+        holder = holder[key]
+    holder[key] = data.draw(
+        st.sampled_from([None, -1, 0, 10**400, 1e308, "", "age", True, [], {}, [[]]])
+    )
+    path = tmp_path_factory.getbasetemp() / "changed.json"
+    path.write_text(json.dumps(saved))
+    try:
+        model = splittrees.load(path)
+        predictions = model.predict(
+            ROWS if hasattr(model, "feature_names_in_") else ROWS.to_numpy()
+        )
+    except InputError:
+        return
+    assert set(predictions) <= set(model.classes_)
+    assert model.export("text")
