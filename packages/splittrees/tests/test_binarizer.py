@@ -3,9 +3,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from assaykit import InputError
 from sklearn.ensemble import GradientBoostingClassifier
 
+from assaykit import InputError
 from splittrees import Binarizer, OptimalTreeClassifier
 
 

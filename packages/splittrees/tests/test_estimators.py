@@ -6,13 +6,13 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from assaykit import InputError
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from assaykit import InputError
 from splittrees import (
     Binarizer,
     FitWarning,

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from assaykit import InputError
 
+from assaykit import InputError
 from splittrees import OptimalTreeClassifier
 
 AWKWARD = [

@@ -4,11 +4,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from assaykit import InputError
 from scipy.stats import chisquare
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from assaykit import InputError
 from splittrees import RashomonSet, load
 
 from .naive import TIE, Naive, random_problem, shape_of

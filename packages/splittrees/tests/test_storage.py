@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from assaykit import InputError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splittrees
+from assaykit import InputError
 
 FROZEN = (
     Path(__file__).parent / "frozen" / "splittrees-1.json"

@@ -50,9 +50,8 @@ class Commands(click.Group):
             click.echo(error.format_message(), err=True)
             code = BAD_INPUT
         except (click.ClickException, InputError) as error:
-            _say(
-                f"error: {error.format_message() if isinstance(error, click.ClickException) else error}"
-            )
+            cause = error if isinstance(error, InputError) else error.format_message()
+            _say(f"error: {cause}")
             code = BAD_INPUT
         except click.Abort:
             _say("interrupted")
@@ -79,7 +78,7 @@ def emit(result: Mapping[str, object], text: str, *, as_json: bool) -> None:
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before the work starts, an output that cannot be written or would replace an input."""
+    """Before the work starts, refuse an output that is unwritable or would replace an input."""
     taken = [(path, "an input") for path in inputs]
     for output in filter(None, outputs):
         for other, role in taken:

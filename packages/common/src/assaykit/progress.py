@@ -6,13 +6,19 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+QUIET_SECONDS = 2  # work that ends sooner shows nothing
+
 
 @contextmanager
 def stopwatch(description: str) -> Iterator[None]:
-    """Show the time spent on work that has no steps to count, once it passes two seconds."""
+    """Show the time spent on work that has no steps to count."""
     done = threading.Event()
     with tqdm(
-        desc=description, bar_format="{desc}: {elapsed}", delay=2, leave=False, disable=None
+        desc=description,
+        bar_format="{desc}: {elapsed}",
+        delay=QUIET_SECONDS,
+        leave=False,
+        disable=None,
     ) as bar:
 
         def tick() -> None:

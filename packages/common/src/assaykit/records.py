@@ -113,7 +113,7 @@ def _parse(path: str, text: str, wanted: set[str], notes: list[str]) -> Csv:
     header_line = layouts[separator][1]
     rows = _rows(path, text, separator, first_line=header_line)
     first = next(rows, None)
-    if first is None:
+    if first is None or not "".join(first[1]).strip(f" {_SEPARATORS}"):
         raise InputError(f"{path} is empty")
     names = _names(path, *first)
     if any(line.strip(f" \r\n{separator}") for line in islice(_lines(text), header_line - 1)):
@@ -203,10 +203,10 @@ def _is_data(path: str, row: _Row, names: list[str], notes: list[str]) -> bool:
         raise InputError(
             f"{path}, line {line}: {len(cells)} fields, but the header has {len(names)}"
         )
-    if len(names) > 1 and cells[len(names) - 1].strip() == names[-1]:
-        if [cell.strip("\ufeff ") for cell in cells[: len(names)]] == names:
-            notes.append(f"skipped line {line} of {path}, which repeats the header")
-            return False
+    ends_alike = len(names) > 1 and cells[len(names) - 1].strip() == names[-1]
+    if ends_alike and [cell.strip("\ufeff ") for cell in cells[: len(names)]] == names:
+        notes.append(f"skipped line {line} of {path}, which repeats the header")
+        return False
     return True
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from os import PathLike
+from typing import Any
 
 import jinja2
 import matplotlib as mpl
@@ -16,7 +17,7 @@ from matplotlib.figure import Figure
 
 from . import artifacts
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # or a label such as `$x_$` raises
     "text.usetex": False,
     "svg.fonttype": "none",  # text stays text, in whatever script
@@ -69,7 +70,7 @@ def _svg(plot: Plot) -> Markup:
         plot.draw(figure.add_subplot())
         figure.savefig(buffer, format="svg", metadata=_NO_METADATA, bbox_inches="tight")
     document = buffer.getvalue()
-    # Inline SVG needs neither the XML prologue nor namespace addresses. matplotlib escapes its text.
+    # Inline SVG needs no XML prologue or namespace addresses. matplotlib has escaped the text.
     return Markup(
         re.sub(r' xmlns(:xlink)?="[^"]*"', "", document[document.index("<svg") :], count=2)
     )

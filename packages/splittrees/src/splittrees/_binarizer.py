@@ -3,11 +3,12 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from assaykit import InputError
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+
+from assaykit import InputError
 
 from ._checks import (
     MAX_TESTS,

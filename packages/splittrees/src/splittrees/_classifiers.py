@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from assaykit import InputError
 from sklearn.base import clone
+
+from assaykit import InputError
 
 from ._binarizer import Binarizer
 from ._checks import check_choice, check_whole
@@ -94,9 +95,7 @@ class TreeClassifier(TreeModel):
             n_tests=len(prepared.blank.tests),
         )
         if limit:
-            message = (
-                f"the search reached its {limit} and kept its best tree so far: {ADVICE[limit]}"
-            )
+            message = f"the search reached its {limit} and kept its best tree: {ADVICE[limit]}"
             warnings.warn(message, FitWarning, stacklevel=3)
         elif isinstance(root, Leaf) and search.can_split() and min(_shares(root)) < _RARE:
             warnings.warn(self._why_one_leaf(root), FitWarning, stacklevel=3)

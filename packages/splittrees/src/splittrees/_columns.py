@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from assaykit import InputError
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
+
+from assaykit import InputError
 
 Label = bool | int | float | str
 UNSEEN = -1.0
@@ -81,7 +82,7 @@ def _as_frame_or_array(X: Any) -> pd.DataFrame | NDArray[Any]:
         if X.columns.has_duplicates:
             raise InputError(f"column {X.columns[X.columns.duplicated()][0]!r} appears twice")
     elif isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     else:  # left to itself, NumPy turns the numbers in a list that also holds text into text
         X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if X.ndim != 2:

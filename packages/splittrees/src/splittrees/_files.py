@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
 from assaykit import InputError, records, tables
 from assaykit.errors import not_found
-from numpy.typing import NDArray
 
 from ._model import TreeModel
 from ._tree import splits_of
@@ -20,8 +21,11 @@ Say = Callable[[str], None]
 
 _INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")
 _DATE = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
-    r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+    r"(\d{4}([-/.])\d\d?\2\d\d?"  # 2024-01-31
+    r"|\d\d?([-/.])\d\d?\3(\d\d){1,2}"  # 31/01/2024
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"  # 31 Jan 2024
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})"  # January 31, 2024
+    r"([ T]\d\d?:\d\d.*)?"
 )
 
 
@@ -181,13 +185,10 @@ def read_rows_for(model: TreeModel, path: Path, decimal: Decimal, say: Say) -> A
     for note in table.notes:
         say(note)
     for test in dict.fromkeys(tree.tests[split.test] for split in splits_of(tree.root)):
-        if isinstance(test.value, str):
-            spellings = set(table.columns[names[test.feature]])
-            for cell in sorted(
-                s for s in spellings if s != test.value and s.casefold() == test.value.casefold()
-            ):
-                say(
-                    f"column {names[test.feature]!r} holds {cell!r}, which does not match the tree's {test.value!r}"
-                )
+        name, value = names[test.feature], test.value
+        if isinstance(value, str):
+            for cell in sorted(set(table.columns[name]) - {value}):
+                if cell.casefold() == value.casefold():
+                    say(f"column {name!r} holds {cell!r}, which does not match {value!r}")
     frame.columns = pd.Index([column.name for column in tree.columns])
     return frame if tree.named else frame.to_numpy(object)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from assaykit import InputError
 from numba.core.event import install_timer
 from numpy.typing import NDArray
+
+from assaykit import InputError
 
 from ._classifiers import TreeClassifier
 

@@ -21,7 +21,7 @@ _MAX_REMEMBERED_WAYS = 200_000
 
 
 class Members:
-    """The trees in a graph that use only `usable` tests and cost at most `cutoff`, cheapest first."""
+    """A graph's trees that use only `usable` tests and cost at most `cutoff`, cheapest first."""
 
     def __init__(
         self, graph: Graph, bars: Bars, rules: Rules, usable: NDArray[np.bool_], cutoff: float
@@ -133,7 +133,7 @@ class Builder:
     def _explore(self, search: Search, budget: float, max_bytes: float) -> Graph:
         problem = search.problem
         entry_bytes = ENTRY.itemsize + 4 * problem.max_depth + 4
-        node_bytes = entry_bytes + 8 * problem.n_classes + 20 + 12 * _EDGES_PER_NODE
+        node_bytes = entry_bytes + 8 * problem.n_classes + 24 + 12 * _EDGES_PER_NODE
         nodes = new_cache(problem, max_bytes * entry_bytes / node_bytes)
         graph = _new_graph(problem, len(nodes.entries))
         arrays = problem, search.worker.trail, search.worker.pairs, search.cache, nodes, graph
@@ -170,7 +170,7 @@ class Builder:
         graph = Graph(
             weights=np.array([node.counts for node in nodes], np.float64),
             budget=np.array([self.search.cost(node) for node in nodes]),
-            level=np.full(len(nodes), self.problem.max_depth + 1, np.int32),  # never a frontier
+            level=np.full(len(nodes), self.problem.max_depth + 1, np.int64),  # never a frontier
             first_edge=np.array(first_edge, np.int64),
             edges=np.array(edges, np.int32).reshape(-1, 3),
         )
@@ -183,7 +183,7 @@ def _new_graph(problem: Problem, n_nodes: int) -> Graph:
     return Graph(
         weights=np.empty((n_nodes, problem.n_classes)),
         budget=np.empty(n_nodes),
-        level=np.empty(n_nodes, np.int32),
+        level=np.empty(n_nodes, np.int64),
         first_edge=np.empty(n_nodes + 1, np.int64),
         edges=np.empty((n_nodes * _EDGES_PER_NODE, 3), np.int32),
     )

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._kernels.cache import ABSENT
-from ._kernels.layout import ENTRY, RUN_WORDS, Cache, Pairs, Problem, Trail, Words
+from ._kernels.layout import ENTRY, RUN_WORDS, Cache, Counts, Pairs, Problem, Trail, Words
 from ._kernels.machine import LANES
 from ._kernels.packing import group_equal_rows, transpose_bits
 
@@ -102,7 +103,7 @@ def _swing(
     return swing, max(float(weight.sum() - heaviest.sum()), 0.0)
 
 
-def _runs(label: NDArray[np.int32], amounts: NDArray[np.float64]) -> NDArray[np.int64]:
+def _runs(label: NDArray[np.int32], amounts: Counts) -> NDArray[np.int64]:
     """Cut the words into stretches that are all of one class and amount, or all mixed."""
     changes = (np.diff(label) != 0) | (np.diff(amounts) != 0).any(axis=0)
     stratum = np.concatenate([[0], np.cumsum(changes)])
@@ -112,7 +113,7 @@ def _runs(label: NDArray[np.int32], amounts: NDArray[np.float64]) -> NDArray[np.
     edges = [0, *(np.flatnonzero(np.diff(kind)) + 1).tolist(), len(kind)]
     runs = [
         (word, min(word + RUN_WORDS, end), kind[start] >= 0)
-        for start, end in zip(edges, edges[1:], strict=False)
+        for start, end in pairwise(edges)
         for word in range(start, end, RUN_WORDS)
     ]
     return np.array(runs, np.int64)

@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from assaykit import InputError
-from assaykit.errors import not_found
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+
+from assaykit import InputError
+from assaykit.errors import not_found
 
 from ._binarizer import Binarizer
 from ._checks import check_choice, check_number, check_whole, read_target
@@ -112,8 +113,8 @@ class RashomonSet(BaseEstimator):
             kept = (
                 f"the trees within epsilon={self.epsilon_:g}" if self.epsilon_ else "its best tree"
             )
-            message = f"the search reached its {limit} and kept only {kept}: lower epsilon, {ADVICE[limit]}"
-            warnings.warn(message, FitWarning, stacklevel=2)
+            message = f"the search reached its {limit} and kept only {kept}"
+            warnings.warn(f"{message}: lower epsilon, {ADVICE[limit]}", FitWarning, stacklevel=2)
         return self
 
     def __getitem__(self, index: int) -> TreeModel:
@@ -145,7 +146,7 @@ class RashomonSet(BaseEstimator):
         return [self[index] for index in self._draw(k, seed)]
 
     def without(self, columns: str | int | Iterable[str | int]) -> "RashomonSet":
-        """The members that use none of these columns, given by name or position. It may be empty."""
+        """The members, perhaps none, that avoid these columns, given by name or position."""
         check_is_fitted(self)
         names = [column.name for column in self._blank.columns]
         banned = set()

@@ -5,8 +5,9 @@ from itertools import count
 
 import matplotlib as mpl
 import pandas as pd
-from assaykit.report import Plot, Section, Table
 from matplotlib.axes import Axes
+
+from assaykit.report import Plot, Section, Table
 
 from ._export import describe_side, describe_support, plain
 from ._model import TreeModel
@@ -42,7 +43,7 @@ def tree_sections(model: TreeModel, heading: str = "The tree") -> list[Section]:
         picture = Section(
             heading,
             "Read from the left. A missing value answers no, unless the test asks for it. "
-            "Each leaf shows its prediction, and the share of its training weight that it gets right.",
+            "A leaf shows its prediction, and how much of its training weight that gets right.",
             Plot(lambda axes: _draw_tree(axes, tree), *size),
         )
     return [picture, table_section("Its rules", rules)]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+
 from assaykit import InputError, artifacts
 
 from ._binarizer import Binarizer
@@ -128,7 +129,9 @@ def _node(saved: _SavedModel, node: _SavedNode, tests: list[Test], depth: int) -
     if node.op == "missing":
         fits = node.value is None
     elif node.op == "<=":
-        fits = kind == "number" and isinstance(node.value, int | float) and abs(node.value) <= _LARGEST
+        fits = (
+            kind == "number" and isinstance(node.value, int | float) and abs(node.value) <= _LARGEST
+        )
     else:
         fits = kind != "number" and isinstance(node.value, str if kind == "text" else int | float)
     if not fits:

@@ -24,11 +24,9 @@ def _share(value: float | None) -> str:
 
 
 def model_facts(model: TreeModel) -> Rows:
+    leaves = "1 leaf" if model.n_leaves_ == 1 else f"{model.n_leaves_} leaves"
     return [
-        [
-            "tree",
-            f"{model.n_leaves_} {'leaf' if model.n_leaves_ == 1 else 'leaves'}, depth {model.depth_}, from {model.n_tests_} tests",
-        ],
+        ["tree", f"{leaves}, depth {model.depth_}, from {model.n_tests_} tests"],
         ["objective", f"{model.objective_:.5f} ({_STATUS[model.status_]})"],
     ]
 
@@ -89,3 +87,7 @@ def method_rows(methods: Mapping[str, Evaluation]) -> Rows:
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(texts)

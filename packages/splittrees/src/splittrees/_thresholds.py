@@ -1,10 +1,12 @@
 """Choosing the tests that a search may use."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from assaykit import InputError
 from numpy.typing import NDArray
+
+from assaykit import InputError
 
 from ._checks import MAX_TESTS, TrainingData
 from ._columns import Label
@@ -95,7 +97,7 @@ def _level_of_rows(data: TrainingData, offer: _Offer) -> NDArray[np.intp]:
     return np.searchsorted(offer.levels, data.table.values[offer.feature].astype(np.float64))
 
 
-def _spread_cuts(offer: _Offer, level_weights: NDArray[np.float64], n: int) -> NDArray[np.intp]:
+def _spread_cuts(offer: _Offer, level_weights: NDArray[Any], n: int) -> NDArray[np.intp]:
     """At most n cuts: at evenly spaced weighted quantiles, or at the heaviest categories."""
     if offer.n_cuts <= n:
         return np.arange(offer.n_cuts)

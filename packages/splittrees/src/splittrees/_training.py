@@ -4,9 +4,10 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from assaykit import InputError
 from numpy.typing import NDArray
 from sklearn.base import clone
+
+from assaykit import InputError
 
 from ._binarizer import Binarizer
 from ._checks import MAX_DEPTH, check_number, check_whole, read_training_data

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
 from assaykit import cli
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def fit(
 
     from ._classifiers import METHODS
     from ._holdout import evaluate, held_out_rows
-    from ._summaries import aligned, fit_facts, leak_hint
+    from ._summaries import aligned, fit_facts, leak_hint, paragraphs
 
     cli.check_outputs([out, html], [data])
     dataset, settings = _read(data, options)
@@ -146,7 +147,7 @@ def fit(
         "seconds": result.seconds,
         "tree": model.to_dict(),
     }
-    cli.emit(summary, f"{model.export()}\n\n{aligned(fit_facts(result))}", as_json=as_json)
+    cli.emit(summary, paragraphs(model.export(), aligned(fit_facts(result))), as_json=as_json)
 
 
 @main.command()
@@ -216,7 +217,7 @@ def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options:
     from assaykit.progress import stopwatch
 
     from . import RashomonSet
-    from ._summaries import aligned, importance_rows, rashomon_sentence
+    from ._summaries import aligned, importance_rows, paragraphs, rashomon_sentence
 
     cli.check_outputs([html], [data])
     dataset, settings = _read(data, options)
@@ -239,9 +240,11 @@ def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options:
         "epsilon": trees.epsilon_,
         "importance": importance.to_dict("index"),
     }
-    text = (
-        f"{sentence} The best:\n\n{trees[0].export()}\n\n"
-        f"Accuracy lost when a column is shuffled, over the trees:\n\n{aligned(importance_rows(importance))}"
+    text = paragraphs(
+        f"{sentence} The best:",
+        trees[0].export(),
+        "Accuracy lost when a column is shuffled, over the trees:",
+        aligned(importance_rows(importance)),
     )
     cli.emit(summary, text, as_json=as_json)
 
@@ -253,7 +256,7 @@ def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options:
 def demo(seed: int, html: Path | None, as_json: bool) -> None:
     """Compare the four methods on scikit-learn's breast cancer table."""
     from ._demo import DEPTH, run_demo
-    from ._summaries import aligned, method_rows, rashomon_sentence
+    from ._summaries import aligned, method_rows, paragraphs, rashomon_sentence
 
     cli.check_outputs([html])
     result = run_demo(seed)
@@ -275,5 +278,6 @@ def demo(seed: int, html: Path | None, as_json: bool) -> None:
         }
         for name, run in result.methods.items()
     }
-    text = f"{title}\n\n{aligned(method_rows(result.methods))}\n\nThe optimal tree:\n\n{best.export()}\n\n{sentence}"
+    comparison = aligned(method_rows(result.methods))
+    text = paragraphs(title, comparison, "The optimal tree:", best.export(), sentence)
     cli.emit({"methods": summary, "rashomon_count": result.rashomon.count_}, text, as_json=as_json)

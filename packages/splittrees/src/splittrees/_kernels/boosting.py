@@ -129,7 +129,9 @@ def _best_test(
 
 
 @small_step
-def _newton_step(sums: Floats, leaf_of: Codes, leaf_sums: Floats, rate: float, scores: Floats) -> None:
+def _newton_step(
+    sums: Floats, leaf_of: Codes, leaf_sums: Floats, rate: float, scores: Floats
+) -> None:
     leaf_sums[:] = 0
     for row in range(len(sums)):
         for kind in range(3):

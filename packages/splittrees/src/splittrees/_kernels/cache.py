@@ -74,7 +74,7 @@ def find_or_add(
     entry = find(problem, trail, cache, key, level, lookahead)
     if entry != ABSENT:
         return entry
-    entry = cache.state[N_ENTRIES]
+    entry = int(cache.state[N_ENTRIES])
     if entry == len(cache.entries):
         exchange(problem.stop, (0,), OUT_OF_MEMORY)
         return ABSENT

@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+_NOTICE = "splittrees: compiling kernels, which can take a minute; later runs load them from disk"
 # Without Numba's runtime, code cannot allocate, and passing arrays costs no reference counting.
 _NO_ALLOCATION: dict[str, Any] = {"_nrt": False}
 
@@ -59,7 +60,7 @@ class _Announcer(event.Listener):
         module = started.data["dispatcher"].py_func.__module__
         if not self.announced and str(module).startswith(f"{__package__}."):
             self.announced = True
-            print("splittrees: compiling kernels; later runs load them from disk", file=sys.stderr)
+            print(_NOTICE, file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -25,7 +25,7 @@ class Graph(NamedTuple):
 
     weights: NDArray[np.float64]  # [node, class]
     budget: NDArray[np.float64]  # [node]
-    level: NDArray[np.int32]  # [node]
+    level: NDArray[np.int64]  # [node]
     first_edge: NDArray[np.int64]  # [node], and one more for the end
     edges: NDArray[np.int32]  # [edge, (test, true child, false child)]
 
@@ -46,8 +46,9 @@ def least_cost(
     Above `bound`, the answer may be a lower bound.
     """
     if lickety:
-        cost, test = solve(problem, trail, pairs, cache, level, np.int64(1), np.inf)
-        if test in (LEAF, UNSOLVED) or problem.max_depth - level <= 2:
+        depth = problem.max_depth - level
+        cost, test = solve(problem, trail, pairs, cache, level, min(depth, 1), np.inf)
+        if test in (LEAF, UNSOLVED) or depth <= 2:
             return cost
         cost = 0.0
         for literal in range(2 * test, 2 * test + 2):
@@ -78,7 +79,7 @@ def explore(
         return 0
     node = n_edges = 0
     while node < nodes.state[N_ENTRIES]:
-        level = np.int64(graph.level[node])
+        level = graph.level[node]
         for above in range(level):
             trail.path[above] = nodes.paths[node, above]
         follow_path(problem, trail, level)
@@ -86,7 +87,9 @@ def explore(
         for label in range(problem.n_classes):
             graph.weights[node, label] = counts[label, problem.by_word.shape[1]]
         if level == frontier:
-            graph.budget[node] = solve(problem, trail, pairs, cache, level, np.int64(0), np.inf)[0]
+            graph.budget[node] = least_cost(
+                problem, trail, pairs, cache, level, lickety, frontier, np.inf
+            )
         graph.first_edge[node] = n_edges
         room = graph.budget[node] + problem.tolerance
 

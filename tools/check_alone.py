@@ -1,0 +1,42 @@
+"""Run inside an environment that holds one package and only what it declares."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+
+def check(distribution: str, module_name: str) -> None:
+    module = importlib.import_module(module_name)
+    if not Path(str(module.__file__)).is_relative_to(sys.prefix):
+        sys.exit(f"{module_name} was imported from {module.__file__}, not from its wheel")
+    for name in module.__all__:
+        getattr(module, name)
+
+    installed = importlib.metadata.distribution(distribution)
+    needs_torch = any(
+        r.startswith("torch") and "extra ==" not in r for r in installed.requires or []
+    )
+    if importlib.util.find_spec("torch") and not needs_torch:
+        sys.exit(f"{distribution} does not declare torch, but installs it")
+    for script in installed.entry_points.select(group="console_scripts"):
+        command = str(Path(sysconfig.get_path("scripts")) / script.name)
+        subprocess.run([command, "--help"], check=True, stdout=subprocess.DEVNULL)
+        if not needs_torch:  # those demos take minutes, and are slow tests
+            _check_demo(command)
+    print(f"{distribution} runs alone")
+
+
+def _check_demo(command: str) -> None:
+    demo = subprocess.run([command, "demo", "--json"], capture_output=True, text=True)
+    names_an_extra = demo.returncode == 2 and "pip install" in demo.stderr
+    if not names_an_extra and (demo.returncode or not json.loads(demo.stdout)):
+        sys.exit(f"{command} demo failed:\n{demo.stderr}")
+
+
+if __name__ == "__main__":
+    check(*sys.argv[1:])
