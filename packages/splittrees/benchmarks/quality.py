@@ -1,5 +1,7 @@
 """How good the trees and sets are."""
 
+import warnings
+from bisect import bisect
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,9 @@ def raw_tables(folder: Path) -> None:
         shuffled = np.random.default_rng(0).permutation(y)
         for method in (splittrees.LicketySPLITClassifier, splittrees.SPLITClassifier):
             seconds, model = timed(lambda method=method, X=X, y=y: method().fit(X, y))
-            scores = (fitted.score(X_test, y_test) for fitted in (model, method().fit(X, shuffled)))
+            with warnings.catch_warnings(action="ignore", category=splittrees.FitWarning):
+                control = method().fit(X, shuffled)
+            scores = (fitted.score(X_test, y_test) for fitted in (model, control))
             row(
                 name,
                 method.__name__.removesuffix("Classifier"),
@@ -79,18 +83,18 @@ def rashomon(folder: Path) -> None:
     ]:
         data = read(folder, name)
         settings = {"max_depth": depth, "regularization": price, "epsilon": epsilon}
-        seconds, members = _members(data, **settings)
+        seconds, exact = _timed_set(data, **settings)
         cells = []
         for method in ("lickety", "resplit"):
-            taken, found = _members(data, method=method, **settings)
-            true = len(found & members)
-            cells.append(f"{taken:.3f}, {true / len(found):.2f}, {true / len(members):.2f}")
+            taken, found = _timed_set(data, method=method, **settings)
+            true = _count_up_to(found, exact[-1].objective_)
+            cells.append(f"{taken:.3f}, {true / found.count_:.2f}, {true / exact.count_:.2f}")
         row(
             name.removesuffix("_bin"),
             depth,
             price,
             epsilon,
-            f"{len(members):,}",
+            f"{exact.count_:,}",
             f"{seconds:.3f}",
             *cells,
         )
@@ -111,6 +115,10 @@ def rashomon(folder: Path) -> None:
     )
 
 
-def _members(data: Any, **settings: Any) -> tuple[float, set[str]]:
-    seconds, trees = timed(lambda: splittrees.RashomonSet(**settings).fit(*data))
-    return seconds, {tree.export("sql") for tree in trees}
+def _timed_set(data: Any, **settings: Any) -> tuple[float, splittrees.RashomonSet]:
+    return timed(lambda: splittrees.RashomonSet(**settings).fit(*data))
+
+
+def _count_up_to(trees: splittrees.RashomonSet, objective: float) -> int:
+    """The exact set holds every tree up to its last one's objective, so these are in it."""
+    return bisect(range(trees.count_), objective + 1e-12, key=lambda i: trees[i].objective_)

@@ -1,7 +1,9 @@
 """Searches that cannot finish stop, warn, and return what they have."""
 
+import gc
 import signal
 import threading
+import tracemalloc
 
 import pytest
 
@@ -67,6 +69,23 @@ def test_a_rashomon_search_out_of_memory_keeps_a_complete_narrower_set():
         trees = RashomonSet(epsilon=0.4, max_memory_mb=4).fit(*data)
     assert 0 < trees.epsilon_ < 0.4
     assert trees.count_ == RashomonSet(epsilon=trees.epsilon_).fit(*data).count_
+
+
+@pytest.mark.parametrize(
+    "method", [LicketySPLITClassifier, SPLITClassifier, OptimalTreeClassifier, RashomonSet]
+)
+def test_a_fit_frees_its_cache_without_the_garbage_collector(method):
+    data = random_problem(0, n_rows=200, n_tests=16)
+    method(max_depth=4).fit(*data)  # loads the kernels
+    gc.disable()
+    tracemalloc.start()
+    try:
+        method(max_depth=4).fit(*data)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < peak / 100
 
 
 def test_ctrl_c_ends_a_search_without_limit(hard):

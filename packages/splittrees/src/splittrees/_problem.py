@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +39,9 @@ def build_problem(
     if min_leaf > 1:
         amount.append(np.bincount(merged)[kept].astype(np.float64))
 
-    # Equal classes and weights fill whole words; sorted tests leave many words of a mask empty.
-    order = np.lexsort((*by_row[kept].T, *amount, labels[kept]))
+    swing, unavoidable = _swing(pattern[kept], amount[0], n_classes)
+
+    order = _packing_order(by_row[kept], labels[kept], amount)
     kept, amounts = kept[order], np.array(amount)[:, order]
     total = float(amounts[0].sum())
     whole = total < 2**31 and bool(np.all(amounts == np.rint(amounts)))
@@ -49,14 +51,13 @@ def build_problem(
     by_test = transpose_bits(by_row, n_tests)
     by_word = np.zeros((by_test.shape[1], LANES * math.ceil(n_tests / LANES)), np.uint64)
     by_word[:, :n_tests] = by_test.T
-    swing, unavoidable = _swing(pattern[kept], amounts[0], n_classes)
     return Problem(
         by_row=by_row,
         by_test=by_test,
         by_word=by_word,
         label=label,
         amount=amounts,
-        swing=swing.astype(amounts.dtype),
+        swing=swing[order].astype(amounts.dtype),
         runs=_runs(label, amounts),
         stop=np.zeros(1, np.int64),
         n_classes=n_classes,
@@ -81,6 +82,15 @@ def _pack(bits: NDArray[np.bool_]) -> Words:
     return words
 
 
+def _packing_order(
+    by_row: Words, labels: NDArray[np.intp], amounts: list[NDArray[Any]]
+) -> NDArray[np.intp]:
+    """Equal classes and weights fill whole words; sorted tests leave many words of a mask empty."""
+    digits = by_row.view(np.uint16).T  # NumPy sorts 16-bit keys by radix, in linear time
+    keys = [*digits, *amounts, labels.astype(np.uint16)]
+    return np.lexsort([key for key in keys if key.min() < key.max()] or keys[-1:])
+
+
 def _swing(
     pattern: NDArray[np.int64], weight: NDArray[np.float64], n_classes: int
 ) -> tuple[NDArray[np.float64], float]:
@@ -89,7 +99,6 @@ def _swing(
     Rows that pass the same tests share a leaf, where all but one class are wrong. The error there
     can vary by the heaviest class less the lightest, which is booked to one of those rows.
     """
-    weight = weight.astype(np.float64)
     n_present = np.bincount(pattern)
     heaviest, lightest = np.zeros(len(n_present)), np.full(len(n_present), np.inf)
     np.maximum.at(heaviest, pattern, weight)

@@ -102,16 +102,16 @@ class Search:
         )
 
     def split(self, lookahead: int, *, postprocess: bool) -> Node:
-        def prefix(path: Path) -> Node:
-            if len(path) < lookahead:
-                _, test = self.best_split(path, lookahead - len(path))
-                if test not in (LEAF, UNSOLVED):
-                    return self._grow(path, test, prefix)
-            return self.optimal(path) if postprocess else self.greedy(path)
-
         start = self.lickety()
-        node = prefix(())
+        node = self._prefix((), lookahead, self.optimal if postprocess else self.greedy)
         return min(node, start, key=self.cost) if self.limit_reached() else node
+
+    def _prefix(self, path: Path, lookahead: int, complete: Callable[[Path], Node]) -> Node:
+        if len(path) < lookahead:
+            _, test = self.best_split(path, lookahead - len(path))
+            if test not in (LEAF, UNSOLVED):
+                return self._grow(path, test, lambda to: self._prefix(to, lookahead, complete))
+        return complete(path)
 
     def optimal(self, path: Path = ()) -> Node:
         return self._improve(path, self.lickety(path))

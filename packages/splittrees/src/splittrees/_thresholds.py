@@ -1,6 +1,7 @@
 """Choosing the tests that a search may use."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class _Offer:
     categories: tuple[Label, ...] | None
     has_gaps: bool
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
         return self.categories is None and 0 < len(self.levels) <= 2 and set(self.levels) <= {0, 1}
 
