@@ -23,11 +23,10 @@ def _resident_mb(field: str) -> float:
 
 
 def _peak_growth(folder: Path, model: Any) -> tuple[float, str]:
-    """How far a fit raises the peak of resident memory, on Linux."""
+    """The peak of resident memory above its level before a fit, on Linux."""
     warnings.simplefilter("ignore")
     X, y = read(folder, "heloc_bin")
     splittrees.RashomonSet(max_depth=3).fit(X[:200], y[:200])  # loads the kernels
-    Path("/proc/self/clear_refs").write_text("5")
     before = _resident_mb("VmRSS")
     model.fit(X, y)
     return _resident_mb("VmHWM") - before, getattr(model, "status_", "")
