@@ -17,7 +17,8 @@ from click.testing import CliRunner
 
 from workspace import PIECES, ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("packages/*/*.md"), *ROOT.glob("docs/**/*.md")])
+PLACES = ["*.md", "docs/*.md", "packages/*/*.md", "packages/*/docs/*.md"]
+PAGES = sorted(page for place in PLACES for page in ROOT.glob(place))
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.M | re.S)
 
 

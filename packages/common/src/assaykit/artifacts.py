@@ -1,12 +1,14 @@
 """Atomic writes, and JSON files that name their format and version."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
@@ -26,6 +28,11 @@ def to_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value, enc_hook=_plain), indent=2).decode()
 
 
+def to_json_line(value: object) -> bytes:
+    """The same on one line, with its line break."""
+    return msgspec.json.encode(value, enc_hook=_plain) + b"\n"
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -34,28 +41,41 @@ def _plain(value: Any) -> Any:
 
 def write_text(path: str | PathLike[str], text: str) -> None:
     """Write UTF-8 so that the file is either as it was, or complete."""
-    content = text.encode()
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: str | PathLike[str], content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write in pieces. It takes the place of `path` only if the block ends well."""
     try:
         if Path(path).exists() and not Path(path).is_file():  # a pipe or device is not replaced
-            Path(path).write_bytes(content)
-        else:
-            _replace(Path(path).resolve(), content)
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        target = Path(path).resolve()
+        sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
+        try:
+            with sibling.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, sibling)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            sibling.replace(target)
+        finally:
+            sibling.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _replace(target: Path, content: bytes) -> None:
-    sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with sibling.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, sibling)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        sibling.replace(target)
-    finally:
-        sibling.unlink(missing_ok=True)
+def is_leftover(path: Path) -> bool:
+    """Whether this is the temporary file of a write that was killed."""
+    return re.fullmatch(r"\.[0-9a-f]{16}\.tmp", path.name) is not None
 
 
 def save_json(path: str | PathLike[str], format: str, content: Mapping[str, object]) -> None:
@@ -72,6 +92,11 @@ def load_json(path: str | PathLike[str], format: str, shape: type[Content]) -> C
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > MAX_JSON_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_JSON_BYTES // 2**20} MiB")
+    return decode_json(path, raw, format, shape)
+
+
+def decode_json(path: object, raw: bytes, format: str, shape: type[Content]) -> Content:
+    """As `load_json`, for bytes that came from `path`."""
     kind, _, version = format.partition("/")
     try:
         # Windows editors and shells save JSON with a byte-order mark, or as UTF-16.

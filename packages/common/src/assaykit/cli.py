@@ -3,15 +3,18 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 
 from .errors import InputError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+DTYPES = ("float32", "bfloat16", "float16")
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -23,6 +26,15 @@ seed_option = click.option(
 n_jobs_option = click.option(
     "--n-jobs", type=int, default=1, help="Local workers; -1 for all cores. Never changes a result."
 )
+device_option = click.option(
+    "--device", default="auto", help="Where the model runs; auto is CUDA if there is one."
+)
+
+
+def dtype_option(default: str = "float32") -> Callable[[Command], Command]:
+    return click.option(
+        "--dtype", type=click.Choice(DTYPES), default=default, help="Load the weights as this type."
+    )
 
 
 class Commands(click.Group):

@@ -1,6 +1,7 @@
 """The one exception for bad input."""
 
 import difflib
+import importlib.util
 from collections.abc import Sequence
 
 _MOST_LISTED = 12
@@ -26,3 +27,11 @@ def not_found(kind: str, name: str, where: object, known: Sequence[str]) -> Inpu
 def excerpt(text: str) -> str:
     """A user's text, quoted and short enough for a message."""
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
+
+
+def require_extra(package: str, extra: str, *modules: str) -> None:
+    """Name the install command if one of these modules is missing. Nothing is imported."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            command = f'pip install "assaykit-{package}[{extra}]"'
+            raise InputError(f"this needs {module}, which is not installed: {command}")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -32,3 +33,10 @@ def stopwatch(description: str) -> Iterator[None]:
         finally:
             done.set()
             thread.join()
+
+
+def counter(description: str, total: int | None = None, *, unit: str = "it") -> "tqdm[NoReturn]":
+    """A bar to advance by hand: `with counter("Scoring", n) as bar: bar.update(k)`."""
+    return tqdm(
+        desc=description, total=total, unit=unit, delay=QUIET_SECONDS, leave=False, disable=None
+    )

@@ -40,12 +40,12 @@ class Csv:
     def _by_folded_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.columns:
-            names.setdefault(_fold(name), []).append(name)
+            names.setdefault(fold(name), []).append(name)
         return names
 
     def find(self, name: str) -> str:
         """The file's spelling of a column's name. Letter case matters only to tell two apart."""
-        matches = [name] if name in self.columns else self._by_folded_name.get(_fold(name), [])
+        matches = [name] if name in self.columns else self._by_folded_name.get(fold(name), [])
         if not matches:
             raise not_found("column", name, self.path, list(self.columns))
         if len(matches) > 1:
@@ -70,7 +70,7 @@ class Csv:
 def read_csv(path: str | PathLike[str], *, expect: Iterable[str] = ()) -> Csv:
     """Read a table. The names in `expect` help to tell the header from lines above it."""
     text, notes = read_text(path)
-    wanted = {_fold(name) for name in expect}
+    wanted = {fold(name) for name in expect}
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     try:
         return _parse(str(path), text, wanted, list(notes))
@@ -103,7 +103,8 @@ class _QuoteError(InputError):
     pass
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """A name without the differences of case, spacing and accent encoding that people ignore."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
@@ -174,7 +175,7 @@ def _layout(text: str, separator: str, wanted: set[str]) -> tuple[tuple[float, .
         Counter(len(cells) for _, cells in sample).items(), key=lambda x: x[::-1]
     )
     n_filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
-    n_wanted = [len(wanted.intersection(map(_fold, cells))) for _, cells in sample]
+    n_wanted = [len(wanted.intersection(map(fold, cells))) for _, cells in sample]
     usual = sorted(n_filled)[len(sample) // 2]
     # A title or a line of export details fills fewer cells than the rows below it.
     candidates = [i for i, n in enumerate(n_filled) if n > usual / 2]

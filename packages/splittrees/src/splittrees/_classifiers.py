@@ -108,7 +108,8 @@ class TreeClassifier(TreeModel):
             reason = "that is less than the price of a leaf"
         return (
             f"the tree is one leaf, always {self._tree.classes[leaf.prediction]!r}: other classes "
-            f"hold {100 * wrong:.3g}% of the weight, and {reason} ({100 * self.regularization:.3g}%). "
+            f"hold {100 * wrong:.3g}% of the weight, and {reason} "
+            f"({100 * self.regularization:.3g}%). "
             "Set class_weight='balanced' (--class-weight balanced), or lower regularization"
         )
 

@@ -1,0 +1,1 @@
+"""Local language models, on transformers. Needs the extra `torch`."""
