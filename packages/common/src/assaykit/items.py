@@ -127,12 +127,12 @@ def _json_records(path: object, lines: Iterator[_Line]) -> Iterator[Record | Inp
 
 def _is_json_lines(head: list[str | InputError]) -> bool:
     """Even if its first line is damaged. Within one document, inner objects are indented."""
-    opens_list = re.fullmatch(r"\s*\[\s*|\s*\[.*[,}]\s*|.*\[\s*", str(head[0]), re.DOTALL)
-    return not opens_list and any(
-        isinstance(line, InputError) or (line.lstrip() if i == 0 else line).startswith("{")
-        for i, line in enumerate(head)
-        if isinstance(line, InputError) or line.rstrip().endswith("}")
-    )
+    first, *later = ("{}" if isinstance(line, InputError) else line.rstrip() for line in head)
+    first = first.lstrip()
+    is_object = [line.startswith("{") and line.endswith("}") for line in (first, *later)]
+    if first.endswith("[") or (first.startswith("[") and not first.endswith("]")):
+        return is_object[1:] == [True, True]  # a list would have a comma between them
+    return any(is_object)
 
 
 def _joined(path: object, lines: Iterator[_Line]) -> str:

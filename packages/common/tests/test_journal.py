@@ -1,0 +1,69 @@
+import sys
+
+import pytest
+
+from assaykit import InputError
+from assaykit.journal import Journal, claim_folder, read_rows, read_run
+
+FORMAT, SETTINGS = "test.run/1", {"model": "a", "stops": ("x",)}
+ROWS = [{"id": 1, "text": "é\n"}, {"id": 2, "text": "ü"}]
+
+
+@pytest.fixture
+def path(tmp_path):
+    with Journal(tmp_path / "run.jsonl", FORMAT, SETTINGS) as journal:
+        for row in ROWS:
+            journal.append(row)
+        journal.save_notes(attempts=1)
+    return journal.path
+
+
+def test_a_run_cut_at_any_byte_resumes_with_its_whole_rows(path):
+    whole = path.read_bytes()
+    for length in range(1, len(whole) + 1):
+        path.write_bytes(whole[:length])
+        kept = ROWS[: whole[:length].count(b"}")]
+        assert list(read_rows(path)) == kept
+        with Journal(path, FORMAT, SETTINGS) as journal:
+            journal.append({"id": 3})
+            assert (list(journal.rows()), journal.notes) == ([*kept, {"id": 3}], {"attempts": 1})
+
+
+def test_other_settings_are_refused_only_once_there_are_rows(path):
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="begun with model 'a', not 'b'"):
+        Journal(path, FORMAT, {**SETTINGS, "model": "b"}).__enter__()
+    assert path.read_bytes() == before
+    path.write_bytes(b"")
+    with Journal(path, FORMAT, {"model": "b"}):
+        assert read_run(path, FORMAT) == ({"model": "b"}, {})
+
+
+def test_a_file_that_is_no_run_is_left_alone(tmp_path):
+    (tmp_path / "mine.txt").write_text("no line break")
+    with pytest.raises(InputError, match="holds no run"):
+        Journal(tmp_path / "mine.txt", FORMAT, SETTINGS).__enter__()
+    assert [p.read_text() for p in tmp_path.iterdir()] == ["no line break"]
+
+
+def test_damage_before_the_end_is_named(path):
+    path.write_bytes(b"{oops\n" + path.read_bytes())
+    with pytest.raises(InputError, match="line 1: damaged"):
+        list(read_rows(path))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no lock there")
+def test_two_runs_cannot_share_a_file(path):
+    with Journal(path, FORMAT, SETTINGS), pytest.raises(InputError, match="another run"):
+        Journal(path, FORMAT, SETTINGS).__enter__()
+
+
+def test_a_folder_is_claimed_only_if_empty_or_the_same_run(tmp_path):
+    claim_folder(tmp_path / "out", FORMAT, {"model": "typo"})
+    folder = claim_folder(tmp_path / "out", FORMAT, SETTINGS)
+    (folder / "work").touch()
+    assert claim_folder(folder, FORMAT, SETTINGS) == folder
+    with pytest.raises(InputError, match="begun with model"):
+        claim_folder(folder, FORMAT, {"model": "b"})
+    with pytest.raises(InputError, match="holds no run"):
+        claim_folder(tmp_path, FORMAT, SETTINGS)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from assaykit import InputError, stats
+
+
+@pytest.mark.parametrize(("k", "n"), [(0, 1), (0, 20), (3, 10), (20, 20), (499, 80_000)])
+def test_wilson_equals_scipy(k, n):
+    assert stats.wilson(k, n) == pytest.approx(binomtest(k, n).proportion_ci(method="wilson"))
+
+
+def test_no_successes_still_leave_room_unlike_the_normal_approximation():
+    assert stats.wilson(0, 20)[1] > 0.16
+    assert stats.wilson(0, 0) is None
+
+
+@pytest.mark.parametrize(("a", "b"), [(0, 5), (7, 7), (12, 3), (400, 470)])
+def test_mcnemar_equals_the_binomial_test(a, b):
+    assert stats.mcnemar(a, b) == pytest.approx(binomtest(a, a + b).pvalue)
+
+
+def test_the_bootstrap_draws_whole_groups():
+    means = np.random.default_rng(0).normal(size=200)
+    values, groups = np.repeat(means, 9), np.repeat(np.arange(200), 9).tolist()
+    by_group, by_row = (stats.bootstrap(lambda r: values[r].mean(), g) for g in (groups, 1800))
+    width = 2 * 1.96 * means.std() / 200**0.5
+    assert np.ptp(by_group) == pytest.approx(width, rel=0.1)
+    assert np.ptp(by_row) == pytest.approx(width / 3, rel=0.1)
+    assert by_group == stats.bootstrap(lambda rows: values[rows].mean(), groups)
+
+
+def test_a_bootstrap_with_nothing_to_draw_has_no_interval():
+    assert stats.bootstrap(len, ["a", "a"]) is None
+    assert stats.bootstrap(lambda _: float("nan"), 5) is None
+
+
+@pytest.mark.parametrize(("n", "fpr"), [(99, 0.01), (99, 0.41), (150, 0.01), (30, 0.1)])
+def test_the_threshold_is_the_lowest_that_bounds_false_positives(n, fpr):
+    """Of n + 1 exchangeable scores, each is equally likely to be the new one."""
+    scores = np.arange(n + 1.0)
+    flagged = sum(s > stats.threshold_at_fpr(scores[scores != s], fpr) for s in scores)
+    assert flagged / (n + 1) <= fpr < (flagged + 1) / (n + 1)
+
+
+def test_too_few_controls_are_refused():
+    with pytest.raises(InputError, match="at least 99 controls, not 98"):
+        stats.threshold_at_fpr(range(98), 0.01)
