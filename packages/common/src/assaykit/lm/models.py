@@ -72,7 +72,7 @@ def load(
     return (model.to(target) if target else model).eval(), tokenizer
 
 
-def _with_adapter(model: Any, adapter: str | PathLike[str], offload: dict[str, str]) -> Any:
+def _with_adapter(model: Any, adapter: str | PathLike[str], offload: dict[str, Any]) -> Any:
     from huggingface_hub import snapshot_download
     from peft import PeftModel
 
