@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from assaykit import InputError, cli, progress
+from assaykit.cli import load_callable
 
 
 def run(action):
@@ -66,3 +67,13 @@ def test_progress_shows_on_terminals_only(terminal, monkeypatch):
     with progress.stopwatch("fitting"):
         time.sleep(0.01)
     assert ("fitting: 00:0" in stream.getvalue()) == terminal
+
+
+def test_the_users_function_is_found_by_file_or_module(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "mine.py").write_text("def double(x):\n    return 2 * x\n")
+    assert load_callable(f"{tmp_path / 'mine.py'}:double")(2) == 4
+    assert load_callable("math:sqrt")(4) == 2
+    for reference, cause in [("math:sqr", "'sqrt'"), ("absent.py:f", "no such"), ("math", "form")]:
+        with pytest.raises(InputError, match=cause):
+            load_callable(reference)

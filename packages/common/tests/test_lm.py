@@ -4,7 +4,8 @@ import torch
 from scipy.stats import chisquare
 
 from assaykit import InputError
-from assaykit.lm import hooks, models, tokens
+from assaykit.chat import Sampling, ask
+from assaykit.lm import LocalChat, hooks, models, tokens
 from assaykit.lm.generation import generate
 from tiny_models import FAMILIES, tiny_model, tiny_tokenizer
 
@@ -113,3 +114,26 @@ def test_pickles_missing_folders_and_unknown_devices_are_bad_input(folder):
     torch.save(tiny_model().state_dict(), folder / "pytorch_model.bin")
     with pytest.raises(InputError, match="safetensors"):
         models.load(folder)
+
+
+def test_a_local_chat_model_does_not_depend_on_its_batch_size():
+    model = tiny_model(max_position_embeddings=64)
+    chats = [[{"role": "user", "content": "x" * n}] for n in (1, 20, 5, 40, 80)]
+    sampling = Sampling(temperature=1, max_tokens=12, seed=0)
+    one, three = (
+        dict(ask(LocalChat(model, TOKENIZER, batch_size=n), chats, sampling)) for n in (1, 3)
+    )
+    assert one == three
+    assert [one[i].completion_tokens for i in range(5)] == [12, 12, 12, 5, 0]
+    assert "the model takes 64" in one[4].detail
+    assert LocalChat(model, TOKENIZER)(chats[0], sampling) == one[0].text
+    with pytest.raises(InputError, match="LocalChat"):
+        ask(model, chats)
+
+
+def test_a_local_model_that_only_thinks_is_asked_again_up_to_the_cap():
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template += "<think>"
+    chat = LocalChat(tiny_model(), tokenizer)
+    [(_, reply)] = ask(chat, [[{"role": "user", "content": "Hi"}]], Sampling(0, 2, 8))
+    assert (reply.status, reply.completion_tokens) == ("error", 2 + 8)

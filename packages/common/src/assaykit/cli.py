@@ -1,15 +1,17 @@
 """What every command has in common: options, output, one-line errors and exit codes."""
 
+import importlib
 import os
+import runpy
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import click
 
-from .errors import InputError
+from .errors import InputError, not_found
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -109,3 +111,22 @@ def _same_file(a: Path, b: Path) -> bool:
         return a.samefile(b)
     except OSError:
         return os.path.realpath(a) == os.path.realpath(b)
+
+
+def load_callable(reference: str) -> Callable[..., Any]:
+    """The user's own code, named on the command line as `module:name` or `FILE.py:name`."""
+    source, _, name = reference.rpartition(":")
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise InputError(f"cannot read {source}: there is no such file")
+    if not name.isidentifier() or not (is_file or all(map(str.isidentifier, source.split(".")))):
+        raise InputError(f"{reference!r} is not of the form module:name or FILE.py:name")
+    sys.path.append(str(Path(source).resolve().parent if is_file else Path.cwd()))
+    try:
+        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+    except (ImportError, SyntaxError) as error:
+        raise InputError(f"cannot load {source}: {error}") from None
+    found = {key: value for key, value in names.items() if callable(value)}
+    if name not in found:
+        raise not_found("function", name, source, list(found))
+    return cast(Callable[..., Any], found[name])

@@ -46,10 +46,13 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
+    """`html` is a piece's own fragment. Only `Markup`, from a template, is not escaped."""
+
     heading: str
     text: str = ""
     plot: Plot | None = None
     table: Table | None = None
+    html: Markup | None = None
 
 
 def write(path: str | PathLike[str], title: str, sections: Sequence[Section]) -> None:

@@ -92,7 +92,7 @@ def _packing_order(
 
 
 def _swing(
-    pattern: NDArray[np.int64], weight: NDArray[np.float64], n_classes: int
+    pattern: NDArray[np.int64], weight: NDArray[Any], n_classes: int
 ) -> tuple[NDArray[np.float64], float]:
     """`Problem.swing` and `Problem.unavoidable`.
 
