@@ -95,7 +95,13 @@ def _midpoint(low: float, high: float) -> float:
 
 def _level_of_rows(data: TrainingData, offer: _Offer) -> NDArray[np.intp]:
     """Each row's position in `offer.levels`; one past the end where it is missing."""
-    return np.searchsorted(offer.levels, data.table.values[offer.feature].astype(np.float64))
+    values = data.table.values[offer.feature].astype(np.float64)
+    if len(offer.levels) < 1000:
+        return np.searchsorted(offer.levels, values)
+    # Among many levels, searches in rising order stay in the CPU's cache.
+    order, positions = np.argsort(values), np.empty(len(values), np.intp)
+    positions[order] = np.searchsorted(offer.levels, values[order])
+    return positions
 
 
 def _spread_cuts(offer: _Offer, level_weights: NDArray[Any], n: int) -> NDArray[np.intp]:
