@@ -76,12 +76,17 @@ def test_one_object_is_one_record_and_its_text_is_exact(indent, tmp_path):
 def test_a_bad_line_is_named_and_later_ones_are_still_read(line, cause, position, tmp_path):
     lines = [b'{"n": 1}', b'{"n": 2}']
     lines.insert(position, line)
-    items = list(scan_json(saved(tmp_path, "x.jsonl", b"\n".join(lines)), max_line=10_000))
+    items = list(scan_json(saved(tmp_path, "x.json", b"\n".join(lines)), max_line=10_000))
     error = items.pop(position)
     assert isinstance(error, InputError)
     assert f"line {position + 1}: " in str(error)
     assert cause in str(error)
     assert [item.fields for item in items] == [{"n": 1}, {"n": 2}]
+
+
+def test_bad_first_lines_cannot_hide_later_ones(tmp_path):
+    items = list(scan_json(saved(tmp_path, "x.jsonl", '[\nx\n"\n{"n": 1}\n')))
+    assert [type(item) for item in items] == [InputError] * 3 + [Record]
 
 
 @pytest.mark.parametrize(

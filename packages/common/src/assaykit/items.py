@@ -60,7 +60,7 @@ def read_records(
     `expect` names the fields wanted, which helps to find a CSV file's header. The first of them
     holds each line of a `.txt` file. `note` is told of whatever was guessed or skipped.
     """
-    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     lines = _filled(path, note)
     first = [] if suffix in (".csv", ".tsv") else list(islice(lines, 1))
     is_json = suffix in (".json", ".jsonl", ".ndjson") or (
@@ -89,9 +89,15 @@ def scan_json(
 ) -> Iterator[Record | InputError]:
     """JSON or JSON Lines from other parties: a bad line is yielded as an error, not raised.
 
-    A file that cannot be read at all still raises.
+    A file that cannot be read at all still raises. One named `.jsonl` is always read by line, so
+    that its first lines have no say over the rest.
     """
-    return _json_records(path, _filled(path, lambda _: None, max_line))
+    lines = _filled(path, lambda _: None, max_line)
+    return _json_records(path, lines, by_line=_suffix(path) in (".jsonl", ".ndjson"))
+
+
+def _suffix(path: object) -> str:
+    return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
 def _filled(
@@ -105,11 +111,13 @@ def _names_a_field(line: str, expect: Sequence[str]) -> bool:
     return fold(expect[0]) in (fold(cell.strip('" ')) for cell in re.split("[,;\t]", line.strip()))
 
 
-def _json_records(path: object, lines: Iterator[_Line]) -> Iterator[Record | InputError]:
+def _json_records(
+    path: object, lines: Iterator[_Line], *, by_line: bool = False
+) -> Iterator[Record | InputError]:
     head = list(islice(lines, 3))
     if not head:
         raise InputError(f"{path} is empty")
-    if _is_json_lines([line for _, line in head]):
+    if by_line or _is_json_lines([line for _, line in head]):
         for number, line in chain(head, lines):
             where = f"{path}, line {number}"
             yield line if isinstance(line, InputError) else _record(where, _parse(where, line))
