@@ -19,7 +19,7 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 
 
 def install(session: nox.Session, *requirements: str) -> None:
-    session.install("--quiet", "-c", str(CONSTRAINTS), *requirements)
+    session.install("--quiet", "--no-compile", "-c", str(CONSTRAINTS), *requirements)
 
 
 def install_packages(session: nox.Session, *requirements: str) -> None:
@@ -77,28 +77,15 @@ def alone(session: nox.Session) -> None:
     session.run(
         "pip", "wheel", "--quiet", "-c", str(CONSTRAINTS), "-w", str(wheels), *folders, silent=True
     )
+    only_these = ["--exact", "--no-cache", "--no-index", "--find-links", str(wheels)]
+    check = ROOT / "tools" / "check_alone.py"
     with tempfile.TemporaryDirectory() as scratch, session.chdir(scratch):
         session.run("uv", "venv", "--quiet", "--python", sys.executable, "env")
         python = Path(scratch, "env", "Scripts" if os.name == "nt" else "bin", "python")
         for package in chosen(session)[0] or PACKAGES:
-            name, only_ours = (
-                package.project["name"],
-                ["--no-cache", "--no-index", "--find-links", str(wheels)],
-            )
-            session.run(
-                "uv",
-                "pip",
-                "install",
-                "--quiet",
-                "--exact",
-                "--python",
-                str(python),
-                *only_ours,
-                name,
-            )
-            session.run(
-                python, "-I", ROOT / "tools" / "check_alone.py", name, package.module, external=True
-            )
+            name = package.project["name"]
+            session.run("uv", "pip", "install", "--quiet", "--python", python, *only_these, name)
+            session.run(python, "-I", check, name, package.module, external=True)
 
 
 @nox.session

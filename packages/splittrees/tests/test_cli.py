@@ -272,3 +272,11 @@ def test_bad_input_gets_one_line_and_changes_nothing(content, command, message):
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_values_that_look_alike_are_pointed_out():
+    Path("alike.csv").write_text("city,y\n" + "Oslo,yes\nOSLO,no\nRome,Yes.\n" * 5)
+    notes = run("fit alike.csv --target y").stderr
+    assert "both 'Oslo' and 'OSLO'" in notes
+    assert "both 'yes' and 'Yes.'" in notes
+    assert "both" not in run(FIT).stderr

@@ -1,7 +1,8 @@
 """The commands' CSV files as features, targets and weights."""
 
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from assaykit import InputError, records, tables
-from assaykit.errors import not_found
+from assaykit.errors import excerpt, not_found
 
 from ._model import TreeModel
 from ._tree import splits_of
@@ -73,6 +74,9 @@ def read_dataset(
         *notes,
         *(f"skipped column {name!r}: it {why}" for name, why in skipped.items()),
     ]
+    for name, values in [(target, pd.Series(y)), *frame.drop(columns=list(skipped)).items()]:
+        if values.dtype.kind == "O" and (pair := _look_alikes(values.unique())):
+            notes.append(f"column {name!r} holds {pair}, which count as different values")
     if n_dropped:
         notes.append(f"dropped {n_dropped:,} of {len(whole.lines):,} rows for having no {target!r}")
     for note in notes:
@@ -134,6 +138,16 @@ def _read_weights(table: records.Csv, name: str, decimal: Decimal) -> NDArray[np
     if len(bad):
         raise table.error_at(name, int(bad[0]), "is missing or negative, and cannot be a weight")
     return weights
+
+
+def _look_alikes(values: Iterable[object]) -> str | None:
+    """Two values that differ only in letter case, width, spacing or a full stop."""
+    seen: dict[str, str] = {}
+    for value in (value for value in values if isinstance(value, str)):
+        plain = records.fold(unicodedata.normalize("NFKC", value)).rstrip(".")
+        if seen.setdefault(plain, value) != value:
+            return f"both {excerpt(seen[plain])} and {excerpt(value)}"
+    return None
 
 
 def _why_skip(column: "pd.Series[Any]") -> str | None:
