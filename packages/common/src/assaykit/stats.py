@@ -17,8 +17,8 @@ N_DRAWS = 2000
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson(k: int, n: int) -> Interval | None:
-    """The interval for a rate of k in n; `None` if n is 0."""
+def wilson(k: float, n: float) -> Interval | None:
+    """The interval for a rate of k in n, which may be an effective size; `None` if n is 0."""
     if n == 0:
         return None
     centre, spread = k + _Z**2 / 2, _Z * math.sqrt(k * (n - k) / n + _Z**2 / 4)
