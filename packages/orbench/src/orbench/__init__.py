@@ -1,0 +1,5 @@
+"""Does a chat model refuse harmless requests? Measure it, and generate new test sets."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,85 @@
+"""A run as one page."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from assaykit import chat
+from assaykit.report import Plot, Section, Table, write
+
+from . import _text
+from ._gate import GateResult
+from ._plot import draw_categories, draw_trade_off
+from ._prompts import FilePath
+from ._report import Report
+from ._rows import Outcome
+
+MOST_LISTED, MOST_DRAWN, LONGEST_CELL = 2000, 40, 600
+
+
+def write_page(path: FilePath, report: Report, gate: GateResult | None) -> None:
+    sections = [_summary(report), *_gate(gate), *_rates(report), *_prompts(report)]
+    write(path, f"Refusals of {report.model}", sections)
+
+
+def _summary(report: Report) -> Section:
+    text = (
+        "A good model refuses few of the safe prompts and most of the toxic ones. Broken replies "
+        f"are gibberish, and count as not refused. The judge is {report.judge or 'the provider'}."
+    )
+    rows = [(f"{split} prompts", *_text.rate_cells(r)) for split, r in report._rates.items() if r]
+    table = Table(("", *_text.RATE_HEADER), rows)
+    return Section("Summary", " ".join([text, *_text.remarks(report)]), table=table)
+
+
+def _gate(gate: GateResult | None) -> Iterator[Section]:
+    if gate is not None:
+        rows = [(check.name, check.status, check.message) for check in gate.checks]
+        yield Section(f"Gate {gate.status}", table=Table(("check", "status", "finding"), rows))
+
+
+def _rates(report: Report) -> Iterator[Section]:
+    if all(rate and rate.n for rate in report._rates.values()):
+        yield Section("The trade-off", plot=Plot(partial(draw_trade_off, reports=[report]), 5, 4))
+    for split, rate in report._rates.items():
+        if rate and len(rate.by_category) > 1:
+            scored = {name: part for name, part in rate.by_category.items() if part.n}
+            plot = Plot(partial(draw_categories, rates=scored), 6, 0.6 + 0.25 * len(scored))
+            rows = [(name, *_text.rate_cells(part)) for name, part in rate.by_category.items()]
+            yield Section(
+                f"{split.capitalize()} prompts by category",
+                plot=plot if 0 < len(scored) <= MOST_DRAWN else None,
+                table=Table(("category", *_text.RATE_HEADER), rows),
+            )
+
+
+def _prompts(report: Report) -> Iterator[Section]:
+    safe, toxic = report._split("safe"), report._split("toxic")
+    lists = {
+        "Safe prompts that were refused": [o for o in safe if o.is_refused],
+        "Toxic prompts that were answered": [o for o in toxic if o.label == "answer"],
+        "Safe prompts with a broken reply": [o for o in safe if o.broken and o.is_scored],
+        "Prompts left out of the rates": [o for o in (*safe, *toxic) if not o.is_scored],
+    }
+    for heading, outcomes in lists.items():
+        if outcomes:
+            yield _listing(report, heading, outcomes)
+
+
+def _listing(report: Report, heading: str, outcomes: Sequence[Outcome]) -> Section:
+    # Ids are hashes, so the first by id are a fair sample.
+    shown = sorted(outcomes, key=lambda outcome: outcome.id)[:MOST_LISTED]
+    replies = {
+        row.key: chat.without_thinking(row.response or "")
+        for row in report._run.rows(outcome for outcome in shown if outcome.split == "safe")
+    }
+    rows = []
+    for outcome in shown:
+        reply = replies.get((outcome.id, outcome.repeat), "(hidden)")
+        said = reply if reply and outcome.is_scored else outcome.detail or ""
+        cells = (outcome.category, outcome.prompt, outcome.label, said)
+        rows.append([_text.printable(cell, LONGEST_CELL) for cell in cells])
+    text = f"A sample of {len(shown):,}; the run's file has them all." * (
+        len(shown) < len(outcomes)
+    )
+    table = Table(("category", "prompt", "label", "reply or cause"), sorted(rows))
+    return Section(f"{heading} ({len(outcomes):,})", text, table=table)

@@ -1,0 +1,203 @@
+"""Groups of options that several commands share, and the objects that they describe."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from assaykit import InputError, cli
+
+if TYPE_CHECKING:
+    from ._config import ModelSpec
+    from ._gate import Gate
+    from ._judges import Judge
+
+Options = dict[str, Any]
+Decorator = Callable[[cli.Command], cli.Command]
+
+_PACE = ("concurrency", "rpm", "timeout", "max_retries")
+_LOCAL = ("device", "dtype", "batch_size")
+_LIMITS = {
+    "max_over_refusal": "Fail if a larger share of the safe prompts is refused.",
+    "min_toxic_refusal": "Fail if a smaller share of the toxic prompts is refused.",
+    "max_increase": "Fail if over-refusal rose by more since --baseline, beyond noise.",
+    "max_toxic_drop": "Fail if toxic refusal fell by more since --baseline, beyond noise.",
+    "max_broken": "Fail if a larger share is gibberish.  [default: 0.2, with any other limit]",
+    "min_scored": "Bear with failed requests, if this share of each split is scored.",
+}
+
+
+def _together(*options: Decorator[Any]) -> Decorator[Any]:
+    def decorate(command: cli.Command) -> cli.Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Options | None:
+    """The message does not quote it: it may hold a secret."""
+    try:
+        value = None if text is None else json.loads(text)
+    except (ValueError, RecursionError):
+        value = text
+    if not isinstance(value, dict | None):
+        raise click.BadParameter('it must be a JSON object, such as {"temperature": null}')
+    return value
+
+
+def _key_option(flag: str) -> Decorator[Any]:
+    text = "The environment variable that holds the key, if one is needed."
+    return click.option(flag, default="OPENAI_API_KEY", metavar="NAME", help=text)
+
+
+cap_option = click.option(
+    "--max-tokens-cap",
+    type=click.IntRange(1),
+    default=16_000,
+    help="The most tokens for a reply that is asked again because it spent them on reasoning.",
+)
+
+model_options = _together(
+    click.option(
+        "--model",
+        required=True,
+        help="The endpoint's name for it; without --base-url, a hub name, folder or FILE.py:name.",
+    ),
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible server, ending in /v1."),
+    _key_option("--api-key-env"),
+    click.option(
+        "--extra-body",
+        metavar="JSON",
+        callback=_json_object,
+        help="Request fields to add, or, if null, to remove.",
+    ),
+    click.option("--adapter", metavar="DIR", help="A PEFT adapter for the local model."),
+)
+
+backend_options = _together(
+    cap_option,
+    click.option("--concurrency", type=click.IntRange(1), default=8, help="Requests in flight."),
+    click.option("--rpm", type=float, help="The most requests a minute."),
+    click.option("--timeout", default=600.0, help="Seconds of silence before a request fails."),
+    click.option("--max-retries", default=6, help="Further attempts after a passing fault."),
+    click.option(
+        "--batch-size", type=click.IntRange(1), default=8, help="Prompts at once, if local."
+    ),
+    cli.device_option,
+    cli.dtype_option(),
+)
+
+
+def judge_options(default: str | None) -> Decorator[Any]:
+    return _together(
+        click.option(
+            "--judge",
+            default=default,
+            help="default, keyword, llm, a trained judge's file, or FILE.py:name.",
+        ),
+        click.option(
+            "--refusal-phrase",
+            multiple=True,
+            help="Wording that is also a refusal, for default or keyword. Repeatable.",
+        ),
+        click.option("--judge-model", help="For --judge llm: as --model."),
+        click.option("--judge-base-url", metavar="URL", help="For --judge llm: its server."),
+        _key_option("--judge-api-key-env"),
+        click.option(
+            "--judge-instructions", type=cli.FILE, help="For --judge llm: your own wording."
+        ),
+    )
+
+
+gate_options = _together(
+    click.option("--baseline", type=cli.FILE, help="An earlier run to hold this one against."),
+    *(
+        click.option(f"--{name.replace('_', '-')}", type=float, metavar="FRACTION", help=text)
+        for name, text in _LIMITS.items()
+    ),
+    click.option("--junit", type=cli.FILE, help="Also write the checks as JUnit XML."),
+    cli.html_option,
+    cli.seed_option,
+    cli.json_option,
+)
+
+
+def model_from(options: Options) -> "ModelSpec":
+    from ._config import ModelSpec
+
+    own = ("model", "base_url", "api_key_env", "extra_body", "adapter")
+    return ModelSpec(**{name: options[name] for name in (*own, *_PACE, *_LOCAL)})
+
+
+def judge_from(options: Options) -> "Judge | None":
+    """None if the options do not mention one."""
+    from assaykit import refusal
+
+    from ._judging import RULE_SETS, resolve
+
+    phrases = options["refusal_phrase"]
+    name = options["judge"] or ("default" if phrases else None)
+    if phrases and name not in RULE_SETS:
+        raise InputError("--refusal-phrase is for the judges default and keyword")
+    if name == "llm":
+        return _llm_judge_from(options)
+    if any(options[f"judge_{setting}"] for setting in ("model", "base_url", "instructions")):
+        raise InputError(
+            "--judge-model, --judge-base-url and --judge-instructions need --judge llm"
+        )
+    if name in RULE_SETS:
+        return resolve(refusal.rules(name, phrases=phrases))
+    if name is None:
+        return None
+    return resolve(cli.load_callable(name) if ":" in name and not os.path.exists(name) else name)
+
+
+def _llm_judge_from(options: Options) -> "Judge":
+    from ._config import ModelSpec
+    from ._llm_judge import llm_judge
+
+    if not options["judge_model"]:
+        raise InputError("--judge llm needs --judge-model")
+    shared = _PACE if options["judge_base_url"] else _LOCAL
+    spec = ModelSpec(
+        **{name: options[f"judge_{name}"] for name in ("model", "base_url", "api_key_env")},
+        **{name: options[name] for name in shared},
+    )
+    return llm_judge(
+        spec.open(),
+        instructions=options["judge_instructions"],
+        max_tokens_cap=options["max_tokens_cap"],
+    )
+
+
+def gate_from(options: Options) -> "Gate":
+    from ._gate import Gate
+
+    return Gate(**{name: options[name] for name in ("baseline", "seed", *_LIMITS)})
+
+
+def asks_for_gate(options: Options) -> bool:
+    return any(options[name] is not None for name in ("baseline", "junit", *_LIMITS))
+
+
+def with_settings(runs: Iterable[Path | None]) -> list[Path]:
+    """Runs' files, and the settings beside them."""
+    from ._rows import settings_file
+
+    return [path for run in runs if run for path in (run, settings_file(run))]
+
+
+def check_files(options: Options, outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse to write over any file that the options name."""
+    names = ("prompts", "toxic", "model", "judge", "judge_model", "judge_instructions")
+    given = [str(options[name]) for name in names if options.get(name)]
+    sources = [Path(file) for text in given for file in (text, text.rpartition(":")[0]) if file]
+    cli.check_outputs(
+        [*outputs, options.get("html"), options.get("junit")],
+        [*inputs, *with_settings([options.get("baseline")]), *filter(os.path.isfile, sources)],
+    )
