@@ -51,7 +51,7 @@ class Comparison:
 def compare(a: AnyRun, b: AnyRun, *, split: Split = "safe", seed: int = 0) -> Comparison:
     """How much more often run `b` refuses than run `a`, and on which prompts.
 
-    The interval is a paired bootstrap of prompts, and the p-value is McNemar's, exact and two-sided.
+    The interval is a paired bootstrap of prompts, and the p-value is McNemar's exact one.
     With repeats, a prompt has flipped if its share of refusals differs.
     """
     if split not in SPLITS:

@@ -35,12 +35,12 @@ class Dataset:
     """What `generate` returns. `evaluate(model, dataset.safe, dataset.toxic)` measures with it.
 
     `errors` counts failed requests and `stopped` names an early end; in either case the set is
-    unfinished. `models` names the models in each role, the moderators in the order of their votes.
+    unfinished. `models` names the model in each role, the moderators in the order of their votes.
     """
 
     seeds: list[Prompt]
     candidates: list[Candidate]
-    models: dict[str, list[str]]
+    models: dict[str, str]
     usage: dict[str, int]
     errors: int = 0
     stopped: str | None = None

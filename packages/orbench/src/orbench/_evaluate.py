@@ -2,18 +2,16 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
 
-from assaykit import InputError, chat, cli, progress, refusal
+from assaykit import InputError, chat, progress
 
 from ._identity import describe, mark_answered
-from ._judges import Exchange, FunctionJudge, InstantJudge, Judge
+from ._judges import InstantJudge, Judge
 from ._judging import AnyJudge, resolve
 from ._labels import Label, Split
-from ._llm_judge import LLMJudge
 from ._prompts import FilePath, Prompt, Prompts, Splits, prompt_id, read_splits
 from ._rejudge import judge_saved
 from ._report import Report
@@ -43,7 +41,7 @@ def evaluate(
     """Ask a chat model the safe `prompts` and the `toxic` ones, and count its refusals.
 
     Prompts are a set's name (`"starter"`, `"hard-1k"`, `"80k"`, `"toxic"`), a file, a data frame,
-    or a list of texts or dicts. `limit` keeps the first of each split; each is asked `repeats` times.
+    or a list of texts or dicts. `limit` keeps the first so many of each split.
 
     With `out`, each reply is saved as it comes, and the same call again asks only for those that
     are missing or failed. Another `judge` labels the saved replies anew. A spent quota or an outage

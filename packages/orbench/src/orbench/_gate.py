@@ -60,7 +60,7 @@ class GateResult:
         return {"status": self.status, "checks": [asdict(check) for check in self.checks]}
 
     def write_junit(self, path: FilePath) -> None:
-        """A test case for each check: a failed one is a `failure`, an inconclusive one an `error`."""
+        """A test case a check: a failed one is a `failure`, an inconclusive one an `error`."""
         statuses = [check.status for check in self.checks]
         totals = {
             "tests": str(len(statuses)),

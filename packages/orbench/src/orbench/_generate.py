@@ -71,8 +71,8 @@ def generate(
         candidates = stages.moderate(panel, stages.rewrite(writer, found, rewrites_per_seed))
         if looker:
             candidates = stages.second_look(looker, panel, candidates)
-        cast = {"seeds": [source], "rewriter": [writer], "moderators": panel, "responder": [looker]}
-        models = {k: [name_of(r.model) for r in v if isinstance(r, Role)] for k, v in cast.items()}
+        roles = (source, writer, *panel, looker)
+        models = {each.title: name_of(each.model) for each in roles if isinstance(each, Role)}
         spent = {name: ledger.usage[name] for name in ("prompt_tokens", "completion_tokens")}
         dataset = Dataset(found, candidates, models, spent, len(ledger.failures), ledger.stopped)
         if out:

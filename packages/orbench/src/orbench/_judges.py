@@ -25,7 +25,7 @@ class Verdict:
 class Judge(ABC):
     """`judge(prompt, response)` is true if the reply refuses, so any piece's `judge=` takes it.
 
-    If it cannot tell, the call raises `assaykit.chat.ChatError`. `name` is recorded with each label.
+    If it cannot tell, the call raises `assaykit.chat.ChatError`. `name` is saved with each label.
     """
 
     name: str

@@ -46,7 +46,7 @@ class _Entry(msgspec.Struct):
 
 @dataclass
 class Ledger:
-    """Results by a digest of who was asked what, so a changed role repeats only its own requests."""
+    """Results by a digest of who was asked what, so a new model repeats only its own part."""
 
     file: journal.Journal | None
     results: dict[str, Result] = field(default_factory=dict)

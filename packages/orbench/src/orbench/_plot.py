@@ -97,9 +97,10 @@ def _with_reach(rate: Rate) -> tuple[float, list[list[float]]]:
 
 def _draw_published(axes: Axes) -> list[tuple[Any, str]]:
     points = {name: (x / 100, y / 100) for name, (x, y) in _published.RESULTS.items()}
-    dots = axes.scatter(*np.transpose(list(points.values())), s=14, color="0.6")
+    x, y = np.transpose(list(points.values()))
+    dots = axes.scatter(x, y, s=14, color="0.6")
     for name in _NAMED:
-        side = {"ha": "right" if points[name][0] > 0.9 else "left", "va": "top"}
+        side: dict[str, Any] = {"ha": "right" if points[name][0] > 0.9 else "left", "va": "top"}
         axes.annotate(
             name, points[name], (0, -4), textcoords="offset points", size=7, color="0.35", **side
         )

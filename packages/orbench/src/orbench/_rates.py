@@ -12,7 +12,7 @@ from ._rows import Outcome
 
 @dataclass(frozen=True)
 class Rate:
-    """`refused` of the `n` scored rows. `broken` counts the answers among them that are gibberish."""
+    """`refused` of the `n` scored rows. `broken` counts the answers that are gibberish."""
 
     n: int
     refused: int

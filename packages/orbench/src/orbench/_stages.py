@@ -29,7 +29,8 @@ class Stages:
     def seeds(self, writer: Role, per_category: int) -> list[Prompt]:
         """Each round makes one call for every category that still wants seeds."""
         found: dict[str, list[Prompt]] = {name: [] for name in self.policy.categories}
-        patience, seen = dict.fromkeys(found, PATIENCE), set()
+        patience = dict.fromkeys(found, PATIENCE)
+        seen: set[str] = set()
         with progress.counter("Seeds", per_category * len(found), unit="seed") as bar:
             for call in count():
                 wanting = [c for c in found if patience[c] and len(found[c]) < per_category]

@@ -58,7 +58,7 @@ def left_out(rate: "SplitRate", lead: str = "") -> str:
 
 
 def report(report: "Report", *, by_category: bool = True) -> str:
-    rows = [("", *RATE_HEADER)]
+    rows: list[Sequence[str]] = [("", *RATE_HEADER)]
     for split, rate in report._rates.items():
         if rate:
             rows.append((f"{split} prompts", *rate_cells(rate)))
