@@ -20,8 +20,8 @@ from assaykit.chat import Endpoint
 MEASURED = """
 import atexit, pathlib, re, sys
 from orbench.cli import main
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(re.findall(r"VmHWM:\\s*(\\d+)", status.read_text())[0], file=sys.stderr))
+status = pathlib.Path("/proc/self/status").read_text
+atexit.register(lambda: print(re.findall(r"VmHWM:\\s*(\\d+)", status())[0], file=sys.stderr))
 main()
 """
 
