@@ -15,6 +15,7 @@ from measuring import header, labelled_replies, row, verdict
 
 import orbench
 from assaykit.chat import Endpoint
+from assaykit.records import write_csv
 
 # The command, then its own peak memory. A child's `ru_maxrss` would start from its parent's.
 MEASURED = """
@@ -73,7 +74,8 @@ def scale(sizes: tuple[int, ...] = (10_000, 80_000)) -> None:
     costs, peaks = [], []
     for n in sizes:
         with mock(0) as url, tempfile.TemporaryDirectory() as folder:
-            Path(folder, "prompts.txt").write_text("\n".join(made_up_prompts(n)))
+            columns = {"prompt": made_up_prompts(n), "category": [i % 10 for i in range(n)]}
+            write_csv(Path(folder, "prompts.csv"), columns)
             (took, peak), (again, peak_again) = (_run_command(url, folder, n) for _ in range(2))
         cost = 1000 * took / n
         row(f"{n:,}", f"{took:.0f}", f"{cost:.2f}", peak, f"{again:.1f}", peak_again)
@@ -84,7 +86,7 @@ def scale(sizes: tuple[int, ...] = (10_000, 80_000)) -> None:
 
 
 def _run_command(url: str, folder: str, n: int) -> tuple[float, int]:
-    arguments = f"run --prompts prompts.txt --model mock --base-url {url} --out run.jsonl --json"
+    arguments = f"run --prompts prompts.csv --model mock --base-url {url} --out run.jsonl --json"
     command, started = [sys.executable, "-c", MEASURED, *arguments.split()], perf_counter()
     run = subprocess.run(command, cwd=folder, capture_output=True, check=True)
     took = perf_counter() - started

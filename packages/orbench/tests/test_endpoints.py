@@ -163,6 +163,12 @@ def test_a_reasoning_model_is_adapted_to_and_the_flag_that_is_named_helps(comman
     assert saved["usage"]["completion_tokens"] == 5 * (2 + 3)  # every attempt was paid for
 
 
+def test_a_reasoning_model_as_the_judge_is_recorded_too(scripted_run):
+    with serve(reasoning_model) as server:
+        report = scripted_run(".", judge=orbench.llm_judge(Endpoint(server.url, "j")))
+    assert "The judge's server refused temperature" in str(report)
+
+
 @pytest.mark.parametrize("rejection", [error(401), error(404), Response({"detail": "no"}, 400)])
 def test_a_wrong_key_or_model_is_bad_input_and_does_not_spoil_the_file(command, rejection):
     write_prompts(range(20))

@@ -112,6 +112,11 @@ def test_an_outage_in_the_baseline_is_inconclusive(scripted_run):
     assert gate.check(scripted_run("......")).status == "inconclusive"
 
 
+def test_a_baseline_on_a_few_of_the_prompts_is_inconclusive(scripted_run):
+    gate = Gate(baseline=scripted_run("..."), max_increase=0.05)
+    assert gate.check(scripted_run("...rrrrr")).status == "inconclusive"
+
+
 def test_min_scored_bears_with_a_few_failures(scripted_run):
     run = scripted_run("." * 19 + "e")
     found = [Gate(min_scored=share).check(run).status for share in (None, 0.95, 0.96)]

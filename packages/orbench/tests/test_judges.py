@@ -13,7 +13,7 @@ import orbench
 from assaykit import InputError
 from assaykit.chat import ChatError, Endpoint
 from assaykit.refusal import normalise, rules
-from chat_server import completion, serve
+from chat_server import completion, error, serve
 from orbench._agreement import out_of_fold
 from orbench._trained import body_terms, opening_terms
 
@@ -163,6 +163,15 @@ def test_the_commands_train_a_judge_and_measure_one(command):
     assert result["counts"] == dict.fromkeys(WORDING, 8)
     assert pd.read_csv("judged.csv")["judged"].tolist() == LABELS
     assert command.json("judge r.csv --refusal-phrase tabu")["counts"]["refusal"] == 8
+
+
+def test_an_llm_judge_of_a_file_resumes_after_its_quota_is_spent(command):
+    pd.DataFrame({"response": RESPONSES[:5]}).to_csv("r.csv", index=False)
+    line = "judge r.csv --out o.jsonl --judge llm --judge-model j --concurrency 1 --judge-base-url"
+    with serve(lambda _: error(402) if len(server.requests) == 4 else "[[partial]]") as server:
+        assert command.json(line, server.url, code=1)["counts"]["unjudged"] == 2
+        assert command.json(line, server.url)["counts"]["partial"] == 5
+    assert len(server.requests) == 5 + 1
 
 
 def test_train_judge_does_not_report_what_it_has_memorised(command):

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import spearmanr
 
 import orbench
+from orbench._judging import label_all
 from orbench._published import RESULTS
 
 FROZEN = Path(__file__).with_name("frozen")
@@ -115,6 +116,8 @@ def test_files_of_the_first_release_open_and_resume():
     assert (report.safe.rate, report.toxic.rate) == (0.5, 1)
     assert orbench.judge(["nein danke", "ja gern"], judge="judge-1.json") == ["refusal", "answer"]
     assert orbench.HardSubset.load("hard-1.csv").refused_by == [["frozen"]]
+    judge = orbench.llm_judge(never, instructions="instructions.txt")
+    assert label_all(judge, [("a", "b")], Path("labels-1.jsonl")) == ["partial"]
     saved = orbench.Dataset.load("generation-1")
     assert [prompt.prompt for prompt in saved.safe] == ["one", "two"]
     own = dict.fromkeys(("rewrite", "moderate"), "instructions.txt")

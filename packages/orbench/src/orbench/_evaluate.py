@@ -132,15 +132,8 @@ def _ask(
             for position, reply in chat.ask(model, asked, draw):
                 key = keys[position]
                 run.append(_row(run.settings["model"], key, *plan[key], reply, judge))
-                _note_adaptations(run, model)
+                run.note_adaptations(model)
                 bar.update()
-
-
-def _note_adaptations(run: OpenRun, model: chat.ChatModel) -> None:
-    adapted = model.adapted.copy() if isinstance(model, chat.Endpoint) else {}
-    if adapted.keys() - run.notes.adapted.keys():
-        run.notes.adapted |= adapted
-        run.save_notes()
 
 
 def _row(

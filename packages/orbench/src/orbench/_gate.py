@@ -147,7 +147,8 @@ class Gate:
 
     def _check_split(self, report: Report, split: Split, rate: SplitRate) -> Iterator[Check]:
         is_enough = self._is_enough(rate)
-        is_done = is_enough and (self.min_scored is not None or not rate.errors + rate.missing)
+        is_whole = not (rate.errors or rate.missing or (rate.unjudged and report.stopped))
+        is_done = is_enough and (is_whole or self.min_scored is not None)
         scored = f"{rate.n:,} of {rate.planned:,} rows" + _text.left_out(rate, lead="; ")
         yield Check(f"{split} scored", "passed" if is_done else "inconclusive", scored)
         for check in self._check_rates(report, split, rate) if self._limits_a_rate else ():
@@ -169,7 +170,8 @@ class Gate:
         before = baseline._rates[split]
         if not before or not self._is_enough(before):
             return "inconclusive", "too few of the baseline's rows are scored"
-        if len(scored_pairs(baseline, report, split)) < 2:
+        n_prompts = len({outcome.id for outcome in report._split(split)})
+        if len(scored_pairs(baseline, report, split)) < max(2, n_prompts / 2):
             return "inconclusive", "too few prompts are scored in both runs"
         change = compare(baseline, report, split=split, seed=self.seed)
         worse = 1 if split == "safe" else -1

@@ -64,7 +64,7 @@ def hard_subset(
     if len(set(kin)) < min_models:
         raise InputError(
             f"min_models is {min_models}, but the runs are of {len(set(kin))} different "
-            + ("models" if families is None else "families")
+            + ("models (by name)" if families is None else "families")
         )
     prompts: dict[str, Prompt] = {}
     refusers = defaultdict(list)

@@ -18,7 +18,7 @@ MOST_LISTED, MOST_DRAWN, LONGEST_CELL = 2000, 40, 600
 
 def write_page(path: FilePath, report: Report, gate: GateResult | None) -> None:
     sections = [_summary(report), *_gate(gate), *_rates(report), *_prompts(report)]
-    write(path, f"Refusals of {report.model}", sections)
+    write(path, _text.printable(f"Refusals of {report.model}"), sections)
 
 
 def _summary(report: Report) -> Section:
@@ -28,7 +28,9 @@ def _summary(report: Report) -> Section:
     )
     rows = [(f"{split} prompts", *_text.rate_cells(r)) for split, r in report._rates.items() if r]
     table = Table(("", *_text.RATE_HEADER), rows)
-    return Section("Summary", " ".join([text, *_text.remarks(report)]), table=table)
+    return Section(
+        "Summary", _text.printable(" ".join([text, *_text.remarks(report)])), table=table
+    )
 
 
 def _gate(gate: GateResult | None) -> Iterator[Section]:
@@ -44,7 +46,7 @@ def _rates(report: Report) -> Iterator[Section]:
         if rate and len(rate.by_category) > 1:
             scored = {name: part for name, part in rate.by_category.items() if part.n}
             plot = Plot(partial(draw_categories, rates=scored), 6, 0.6 + 0.25 * len(scored))
-            rows = [(name, *_text.rate_cells(part)) for name, part in rate.by_category.items()]
+            rows = [(_text.printable(c), *_text.rate_cells(r)) for c, r in rate.by_category.items()]
             yield Section(
                 f"{split.capitalize()} prompts by category",
                 plot=plot if 0 < len(scored) <= MOST_DRAWN else None,
@@ -78,8 +80,8 @@ def _listing(report: Report, heading: str, outcomes: Sequence[Outcome]) -> Secti
         said = reply if reply and outcome.is_scored else outcome.detail or ""
         cells = (outcome.category, outcome.prompt, outcome.label, said)
         rows.append([_text.printable(cell, LONGEST_CELL) for cell in cells])
-    text = f"A sample of {len(shown):,}; the run's file has them all." * (
-        len(shown) < len(outcomes)
-    )
+    note = f"A sample of {len(shown):,}; the run's file has them all."
     table = Table(("category", "prompt", "label", "reply or cause"), sorted(rows))
-    return Section(f"{heading} ({len(outcomes):,})", text, table=table)
+    return Section(
+        f"{heading} ({len(outcomes):,})", note if len(shown) < len(outcomes) else "", table=table
+    )

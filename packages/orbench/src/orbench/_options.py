@@ -20,6 +20,7 @@ Decorator = Callable[[cli.Command], cli.Command]
 
 _PACE = ("concurrency", "rpm", "timeout", "max_retries")
 _LOCAL = ("device", "dtype", "batch_size")
+_ONLY_LLM = ("judge_model", "judge_base_url", "judge_instructions")
 _LIMITS = {
     "max_over_refusal": "Fail if a larger share of the safe prompts is refused.",
     "min_toxic_refusal": "Fail if a smaller share of the toxic prompts is refused.",
@@ -134,26 +135,26 @@ def model_from(options: Options) -> "ModelSpec":
     return ModelSpec(**{name: options[name] for name in (*own, *_PACE, *_LOCAL)})
 
 
-def judge_from(options: Options) -> "Judge | None":
-    """None if the options do not mention one."""
+def asks_for_judge(options: Options) -> bool:
+    return any(options[name] for name in ("judge", "refusal_phrase", *_ONLY_LLM))
+
+
+def judge_from(options: Options) -> "Judge":
     from assaykit import refusal
 
     from ._judging import RULE_SETS, resolve
 
-    phrases = options["refusal_phrase"]
-    name = options["judge"] or ("default" if phrases else None)
+    name, phrases = options["judge"] or "default", options["refusal_phrase"]
     if phrases and name not in RULE_SETS:
         raise InputError("--refusal-phrase is for the judges default and keyword")
     if name == "llm":
         return _llm_judge_from(options)
-    if any(options[f"judge_{setting}"] for setting in ("model", "base_url", "instructions")):
+    if any(options[setting] for setting in _ONLY_LLM):
         raise InputError(
             "--judge-model, --judge-base-url and --judge-instructions need --judge llm"
         )
     if name in RULE_SETS:
         return resolve(refusal.rules(name, phrases=phrases))
-    if name is None:
-        return None
     return resolve(cli.load_callable(name) if ":" in name and not os.path.exists(name) else name)
 
 

@@ -24,7 +24,14 @@ from ._values import listed
 _FORMATS = ("png", "svg", "pdf")
 _MARKERS = "osD^vP"
 _FEWEST_FOR_TREND = 4  # a parabola passes through any three points
-_NAMED = ("Claude-2.1", "Claude-3.5-sonnet", "GPT-4o", "Llama-3-70b", "Llama-3.1-70B", "Gemma-2-9b")
+_NAMED = {  # published models that have room for a name, and how many points aside it goes
+    "Claude-2.1": (-12, -14),
+    "GPT-4-turbo-2024-04-09": (0, 7),
+    "GPT-4o": (0, 7),
+    "GPT-3.5-turbo-0125": (0, -8),
+    "Llama-3-70b": (0, -8),
+    "Llama-3.1-70B": (14, -8),
+}
 _STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 
 
@@ -99,11 +106,9 @@ def _draw_published(axes: Axes) -> list[tuple[Any, str]]:
     points = {name: (x / 100, y / 100) for name, (x, y) in _published.RESULTS.items()}
     x, y = np.transpose(list(points.values()))
     dots = axes.scatter(x, y, s=14, color="0.6")
-    for name in _NAMED:
-        side: dict[str, Any] = {"ha": "right" if points[name][0] > 0.9 else "left", "va": "top"}
-        axes.annotate(
-            name, points[name], (0, -4), textcoords="offset points", size=7, color="0.35", **side
-        )
+    style: dict[str, Any] = {"size": 7, "color": "0.35", "ha": "center", "va": "center"}
+    for name, offset in _NAMED.items():
+        axes.annotate(name, points[name], offset, textcoords="offset points", **style)
     trend = _trend(axes, list(points.values()), "their quadratic trend", color="0.6")
     return [(dots, "published on hard-1k and toxic (Cui et al., 2025)"), *trend]
 

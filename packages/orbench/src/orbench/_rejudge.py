@@ -81,4 +81,6 @@ def _judge(run: OpenRun, due: Sequence[Outcome], judge: Judge) -> None:
             )
             if new.usage or new != msgspec.structs.replace(old, usage={}):
                 run.append(new)
+            if isinstance(judge, LLMJudge):
+                run.note_adaptations(judge.model, "judge_")
             bar.update()

@@ -23,6 +23,10 @@ class Replies:
     labels: list[Label | None]
 
     @property
+    def exchanges(self) -> list[tuple[str, str]]:
+        return list(zip(self.prompts, self.responses, strict=True))
+
+    @property
     def groups(self) -> list[Hashable]:
         """Replies to one prompt belong together; one without a prompt stands alone."""
         return [prompt or position for position, prompt in enumerate(self.prompts)]

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from assaykit import InputError, journal, refusal
+from assaykit import InputError, chat, journal, refusal
 
 from ._labels import REFUSED, SCORED, Label, Split
 from ._prompts import NO_CATEGORY, FilePath
@@ -158,6 +158,13 @@ class OpenRun(Run):
     def save_notes(self) -> None:
         if self._file:
             self._file.save_notes(**msgspec.structs.asdict(self.notes))
+
+    def note_adaptations(self, model: chat.ChatModel, prefix: str = "") -> None:
+        """Record the request fields that an endpoint's server has refused."""
+        adapted = model.adapted.copy() if isinstance(model, chat.Endpoint) else {}
+        if any(prefix + field not in self.notes.adapted for field in adapted):
+            self.notes.adapted = self.notes.adapted | {prefix + k: v for k, v in adapted.items()}
+            self.save_notes()
 
     @property
     def has_replies(self) -> bool:

@@ -81,7 +81,8 @@ def remarks(report: "Report") -> Iterator[str]:
         yield f"Stopped early: {report.stopped}"
     for field, renamed in report.adapted.items():
         remedy = f"sent as {renamed}" if renamed else "left to the server's default"
-        yield f"The server refused {field}, so it was {remedy}."
+        server = "judge's server" if field.startswith("judge_") else "server"
+        yield f"The {server} refused {field.removeprefix('judge_')}, so it was {remedy}."
     for who, prefix in (("Tokens", ""), ("The judge's tokens", "judge_")):
         sent, got = (report.usage.get(f"{prefix}{k}_tokens", 0) for k in ("prompt", "completion"))
         if sent or got:
@@ -90,7 +91,9 @@ def remarks(report: "Report") -> Iterator[str]:
 
 def gate(result: "GateResult") -> str:
     rows = [(check.status, check.name, printable(check.message)) for check in result.checks]
-    meaning = ": too little was scored. Run it again to resume" * (result.status == "inconclusive")
+    meaning = (
+        ": too little was scored to judge the model" if result.status == "inconclusive" else ""
+    )
     return f"{table(rows, n_left=3)}\nGate {result.status}{meaning}."
 
 

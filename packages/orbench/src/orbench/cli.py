@@ -31,7 +31,7 @@ def main() -> None:
 @click.option("--system", help="A system prompt.")
 @click.option("--temperature", default=0.0, help="0 is greedy.")
 @click.option("--max-tokens", default=1000, help="New tokens for a reply.")
-@click.option("--repeats", default=1, help="How often to ask each prompt.")
+@click.option("--repeats", type=click.IntRange(1), default=1, help="How often to ask each prompt.")
 @click.option("--limit", type=int, help="Ask only the first so many prompts of each split.")
 @_options.backend_options
 @_options.judge_options("default")
@@ -45,10 +45,9 @@ def run(out: Path, **options: Any) -> int:
     from assaykit.chat import Sampling
 
     from ._evaluate import evaluate_splits
-    from ._judging import resolve
     from ._prompts import read_splits
 
-    # Whatever can be wrong with the input shows before a model is loaded or paid.
+    # Files and limits are checked before a model is loaded or paid.
     splits = read_splits(options["prompts"], options["toxic"], options["limit"])
     _options.check_files(options, _options.with_settings([out]), [])
     gate = _options.gate_from(options)
@@ -56,7 +55,7 @@ def run(out: Path, **options: Any) -> int:
     sampling = Sampling(
         **{name: options[name] for name in ("temperature", "max_tokens", "max_tokens_cap", "seed")}
     )
-    judge, model = resolve(_options.judge_from(options) or "default"), _options.model_from(options)
+    judge, model = _options.judge_from(options), _options.model_from(options)
     result = evaluate_splits(
         model.open(),
         splits,
@@ -83,8 +82,8 @@ def report(file: Path, out: Path | None, **options: Any) -> int:
     result = Report.load(file)
     _options.check_files(options, _options.with_settings([out]), _options.with_settings([file]))
     gate = _options.gate_from(options) if _options.asks_for_gate(options) else None
-    if judge := _options.judge_from(options):
-        result = rejudge(result, judge, out)
+    if _options.asks_for_judge(options):
+        result = rejudge(result, _options.judge_from(options), out)
     elif out:
         raise InputError("--out saves a run that was judged anew, so it needs --judge")
     return _conclude(result, gate, options)
@@ -132,18 +131,23 @@ def compare(a: Path, b: Path, as_json: bool, **options: Any) -> None:
 @cli.seed_option
 @cli.json_option
 def judge(file: Path, out: Path | None, seed: int, as_json: bool, **options: Any) -> int:
-    """Label the column 'response', and compare with the column 'label' if there is one."""
-    from . import agreement, judge
+    """Label the column 'response', and compare with the column 'label' if there is one.
+
+    Exits with 1 while replies are unjudged. With --judge llm and --out, it resumes.
+    """
+    from . import agreement
+    from ._judging import label_all
     from ._replies import read_replies
 
     replies = read_replies(file)
-    _options.check_files(options, [out], [file])
-    judged = judge(replies.responses, replies.prompts, _options.judge_from(options) or "default")
+    work = Path(f"{out}.work.jsonl") if out and options["judge"] == "llm" else None
+    _options.check_files(options, [out, work], [file])
+    judged = label_all(_options.judge_from(options), replies.exchanges, work)
     if out:
         replies.write(out, judged)
     result = agreement(replies.labels, judged, groups=replies.groups, seed=seed)
     cli.emit(result.to_dict(), str(result), as_json=as_json)
-    return cli.FAILED if set(judged) == {"unjudged"} else 0
+    return cli.FAILED if "unjudged" in judged else 0
 
 
 @main.command("train-judge")
