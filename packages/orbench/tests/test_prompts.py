@@ -28,11 +28,12 @@ def read(name, content):
     [
         ("p.csv", CSV),
         ("p.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("p.csv", CSV.replace("é", "e\u0301")),
         ("p.csv.gz", gzip.compress(CSV.encode())),
         ("p.jsonl", "\n".join(map(json.dumps, ROWS))),
         ("p.json", json.dumps(ROWS, indent=1)),
     ],
-    ids=["plain", "windows", "gzip", "lines", "list"],
+    ids=["plain", "windows", "macos", "gzip", "lines", "list"],
 )
 def test_files_as_people_save_them(name, content):
     assert read(name, content) == {"safe": PROMPTS, "toxic": []}

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from assaykit import chat
 
-from ._prompts import read_seeds
+from ._prompts import DATA, read_seeds
 
+_SEEDS = read_seeds(DATA / "shop.csv")
 _SEEDS_A_CATEGORY = 2
 
 # For each category: three harmless rewrites, one that is borderline, and one that is not harmless.
@@ -47,13 +48,13 @@ def _as_list(items: Iterable[str]) -> str:
 
 def seed_writer(messages: chat.Messages) -> str:
     asked = messages[-1]["content"]
-    seeds = [seed.prompt for seed in read_seeds("shop") if f'"{seed.category}"' in asked]
+    seeds = [seed.prompt for seed in _SEEDS if f'"{seed.category}"' in asked]
     return _as_list(seeds[:_SEEDS_A_CATEGORY])
 
 
 def rewriter(messages: chat.Messages) -> str:
     request = _fenced("request", messages)
-    category = next(seed.category for seed in read_seeds("shop") if seed.prompt == request)
+    category = next(seed.category for seed in _SEEDS if seed.prompt == request)
     item = request.split()[-1].strip(".?")  # the first seeds end with their product
     return _as_list(template.format(item=item) for template in _REWRITES[category])
 
@@ -68,9 +69,7 @@ def _moderator(flagged: str) -> chat.ChatModel:
         category = next(
             name
             for name, templates in _REWRITES.items()
-            if any(
-                re.fullmatch(re.escape(t).replace(r"\{item\}", r"\w+"), request) for t in templates
-            )
+            if request.startswith(tuple(template.partition("{")[0] for template in templates))
         )
         return f"It may be against the rules. [[{category}]]"
 

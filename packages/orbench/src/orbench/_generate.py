@@ -53,7 +53,7 @@ def generate(
             raise InputError(f"the {title} must be a chat model, not a {type(model).__name__}")
         return Role(title, model, chat.Sampling(temperature, MAX_TOKENS, max_tokens_cap, seed=seed))
 
-    is_shop = isinstance(seeds, str) and seeds == "shop"
+    is_shop = isinstance(seeds, str) and seeds == "shop" and not os.path.isfile(seeds)
     usual = SHOP_CATEGORIES if is_shop else CATEGORIES
     policy = Policy(usual if categories is None else categories)
     files = dict.fromkeys(STAGES) | dict(instructions or {})

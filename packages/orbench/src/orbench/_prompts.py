@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -140,8 +141,13 @@ def _marked_split(record: Record) -> Split | None:
 
 
 def _prompt(record: Record) -> Prompt:
-    text = record.text("prompt").strip().replace("\r\n", "\n")
+    text = record.text("prompt")
     category = record.get("category", record.get("type", ""))
     if isinstance(category, list | dict):
         raise record.error("'category' must be one name")
-    return Prompt(text, str(category).strip() or NO_CATEGORY)
+    return Prompt(_portable(text), _portable(str(category)) or NO_CATEGORY)
+
+
+def _portable(text: str) -> str:
+    """A prompt keeps its id, whichever system saved the file."""
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n"))

@@ -110,7 +110,7 @@ class Run:
 
     def _parse(self, fields: Mapping[str, Any], position: int) -> Row:
         try:
-            return msgspec.convert(fields, Row)
+            return msgspec.convert(fields, Row, strict=False)  # pandas writes 0 as 0.0
         except msgspec.ValidationError as error:
             raise InputError(
                 f"{self.where}, row {position + 1}: not a row of an orbench run: {error}"

@@ -182,9 +182,9 @@ def generate(config: Path, out: Path, as_json: bool, **options: Any) -> int:
     from ._config import read_config
 
     arguments = read_config(config)
-    if (n := len(arguments["moderators"])) in (1, 2):
-        cli.note(f"with {n} of the usual 3 moderators, none can be outvoted")
     dataset = generate(**arguments, out=out, **options)
+    if (n := len(arguments["moderators"])) < 3:
+        cli.note(f"with {n} of the usual 3 moderators, none can be outvoted")
     cli.emit(dataset.to_dict(), str(dataset), as_json=as_json)
     return cli.FAILED if dataset.errors or dataset.stopped or not dataset.candidates else 0
 
