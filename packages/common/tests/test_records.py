@@ -157,3 +157,15 @@ def test_written_text_cannot_become_a_formula(tmp_path):
     with open(tmp_path / "o.csv", newline="") as file:
         written = [row["x"] for row in csv.DictReader(file)]
     assert written == [f"'{text}" for text in formulas] + [str(value) for value in harmless]
+
+
+def test_other_legacy_encodings_are_refused_not_garbled(tmp_path):
+    (tmp_path / "t.csv").write_bytes("x,y\n1,\u0443\u0448\u0435\u043b\n".encode("cp1251"))
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        records.read_csv(tmp_path / "t.csv")
+
+
+def test_a_markdown_block_is_read_and_blank_rows_are_located(tmp_path):
+    (tmp_path / "t.csv").write_text("```csv\nx,y\n1,a\n,\n2,b\n```\n")
+    table = records.read_csv(tmp_path / "t.csv")
+    assert (table.columns, table.blank_lines) == ({"x": ["1", "2"], "y": ["a", "b"]}, (4,))

@@ -28,12 +28,18 @@ def typed(tmp_path):
         (["\uff11\uff12", "\u22123"], [12, -3]),
         (["$1,200.50", "-$3", ""], [1200.5, -3, None]),
         (["12,5 %", "3 %"], [12.5, 3]),
+        (["R$ 2010,30", "R$ 3"], [2010.3, 3]),
+        (["2010,30 zł", "3 zł"], [2010.3, 3]),
         (["TRUE", "false", ""], [1, 0, None]),
         (["", "NA"], [None, None]),
     ],
 )
 def test_numbers(cells, numbers, typed):
     assert typed(cells) == (numbers, [])
+
+
+def test_numbers_with_unknown_units_are_pointed_out(typed):
+    assert "remove its units" in typed([f"{i} kg" for i in range(30)])[1][0]
 
 
 def test_text_stays_text(typed):

@@ -42,6 +42,7 @@ def test_fit_predict_and_show_agree_with_the_library(loans):
     summary = result_of(f"{FIT} --test-size 0 --out m.json")
     model = splittrees.SPLITClassifier(max_depth=4).fit(*loans)
     assert summary.pop("seconds") > 0
+    assert summary.pop("classes") == list(summary.pop("recall")) == model.classes_.tolist()
     assert summary == {
         "method": "split",
         "n_rows": 400,
@@ -280,3 +281,44 @@ def test_values_that_look_alike_are_pointed_out():
     assert "both 'Oslo' and 'OSLO'" in notes
     assert "both 'yes' and 'Yes.'" in notes
     assert "both" not in run(FIT).stderr
+
+
+def test_predictions_can_carry_ids_shares_and_rules(table):
+    run(f"{FIT} --out m.json")
+    table.assign(id=[f"{i:04}" for i in range(400)]).to_csv("new.csv", index=False)
+    result = run("predict m.json new.csv --out out.csv --keep ID --proba --explain")
+    model, written = splittrees.load("m.json"), pd.read_csv("out.csv", dtype={"id": str})
+    X = table[model.feature_names_in_]
+    assert (result.stderr, written.id[7]) == ("", "0007")
+    assert written.rule.tolist() == model.explain(X)
+    assert np.allclose(written.filter(like="p("), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ([f"{i / 100},a" for i in range(100)], "0 of 100 rows have rate > 49.5, against 50%"),
+        (["1,a", ",", "99,a"], "1 empty rows of new.csv get no prediction"),
+    ],
+)
+def test_predict_points_out_other_units_and_empty_rows(rows, note):
+    Path("old.csv").write_text("rate,k,y\n" + "".join(f"{i}%,a,{i > 49}\n" for i in range(100)))
+    Path("new.csv").write_text("\n".join(["rate,k", *rows]))
+    run("fit old.csv --target y --test-size 0 --out m.json")
+    assert note in run("predict m.json new.csv --out out.csv").stderr
+
+
+@pytest.mark.parametrize("country", ["NA", "DE "])
+def test_a_model_from_python_predicts_the_same_on_a_file(country):
+    X = pd.DataFrame({"country": [country, "FR", "IT"] * 5, "n": 1})
+    model = splittrees.SPLITClassifier().fit(X, ["yes", "no", "no"] * 5)
+    model.save("m.json")
+    X.to_csv("new.csv", index=False)
+    run("predict m.json new.csv --out out.csv")
+    assert predictions() == ["yes", "no", "no"] * 5
+
+
+def test_na_can_be_a_class():
+    Path("regions.csv").write_text("x,y\n" + "1,NA\n2,EU\n3,AS\n" * 5)
+    assert "--text" in run("fit regions.csv --target y").stderr
+    assert result_of("fit regions.csv --target y --text y")["classes"] == ["AS", "EU", "NA"]

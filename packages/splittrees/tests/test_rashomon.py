@@ -185,3 +185,8 @@ def test_bad_settings(settings, message, loans):
 def test_unfitted_set_says_so():
     with pytest.raises(NotFittedError):
         RashomonSet()[0]
+
+
+def test_a_slice_is_a_list_of_members(loans):
+    trees = RashomonSet(max_depth=2, epsilon=0.5).fit(*loans)
+    assert [tree.to_dict() for tree in trees[1:3]] == [trees[1].to_dict(), trees[2].to_dict()]

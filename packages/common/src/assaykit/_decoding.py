@@ -46,7 +46,7 @@ def read_text(path: str | PathLike[str]) -> tuple[str, list[str]]:
             raise InputError(
                 f"{path}, line {line}: not valid {error.encoding}; save it as UTF-8"
             ) from None
-        text = raw.decode("cp1252", errors="replace")
+        text = _western(path, raw)
         notes.append(f"{path} is not UTF-8; read it as Windows-1252")
     head = text[:4096]
     if sum(c < " " and c not in "\t\r\n" for c in head) > 4 + len(head) / 20:
@@ -75,9 +75,16 @@ def read_lines(
                     if not noted:
                         note(f"{path} is not UTF-8; read it as Windows-1252")
                     noted = True
-                    yield line.encode(errors=errors).decode("cp1252", errors="replace")
+                    yield _western(path, line.encode(errors=errors))
                 else:
                     yield InputError(f"{path}, line {number}: not valid {encoding}")
+
+
+def _western(path: object, raw: bytes) -> str:
+    """Western words seldom hold four accents in a row; Cyrillic, Greek and Asian ones would."""
+    if re.search(rb"[\xa1-\xff]{4}", raw):
+        raise InputError(f"{path} is neither UTF-8 nor a Western encoding: save it as UTF-8")
+    return raw.decode("cp1252", errors="replace")
 
 
 def _read_bytes(path: str | PathLike[str]) -> bytes:

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
@@ -35,6 +35,7 @@ class Csv:
     lines: list[int]  # where each row starts in the file
     separator: str
     notes: tuple[str, ...]
+    blank_lines: tuple[int, ...] = ()  # below the header
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -112,7 +113,8 @@ def _parse(path: str, text: str, wanted: set[str], notes: list[str]) -> Csv:
     layouts = {mark: _layout(text, mark, wanted) for mark in _SEPARATORS}
     separator = max(layouts, key=lambda mark: layouts[mark][0])
     header_line = layouts[separator][1]
-    rows = _rows(path, text, separator, first_line=header_line)
+    blanks: list[int] = []
+    rows = _rows(path, text, separator, first_line=header_line, on_blank=blanks.append)
     first = next(rows, None)
     if first is None or not "".join(first[1]).strip(f" {_SEPARATORS}"):
         raise InputError(f"{path} is empty")
@@ -134,7 +136,8 @@ def _parse(path: str, text: str, wanted: set[str], notes: list[str]) -> Csv:
             column += map(stripped.__getitem__, cells)
     if not lines:
         raise InputError(f"{path} has a header but no rows")
-    table = Csv(path, _named(path, names, columns, lines), lines, separator, tuple(notes))
+    named = _named(path, names, columns, lines)
+    table = Csv(path, named, lines, separator, tuple(notes), tuple(blanks))
     _refuse_totals(table)
     return table
 
@@ -144,7 +147,13 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _rows(
-    path: str, text: str, separator: str, *, first_line: int = 1, strict: bool = True
+    path: str,
+    text: str,
+    separator: str,
+    *,
+    first_line: int = 1,
+    strict: bool = True,
+    on_blank: Callable[[int], None] = lambda _: None,
 ) -> Iterator[_Row]:
     """The rows that are not blank."""
     lines = islice(_lines(text), first_line - 1, None)
@@ -154,6 +163,8 @@ def _rows(
         for cells in reader:
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 yield line, cells
+            else:
+                on_blank(line)
             line = first_line + reader.line_num
     except csv.Error as error:
         if "limit" in str(error):
@@ -198,6 +209,8 @@ def _names(path: str, line: int, cells: list[str]) -> list[str]:
 
 def _is_data(path: str, row: _Row, names: list[str], notes: list[str]) -> bool:
     line, cells = row
+    if cells == ["```"]:  # the end of a Markdown block; its start passes for a title
+        return False
     if len(cells) != len(names) and (
         len(cells) < len(names) or "".join(cells[len(names) :]).strip()
     ):

@@ -19,8 +19,9 @@ MISSING = frozenset({"", "NA", "?"})
 _MISSING_NUMBER = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"})
 _TRUTH = {"true": "1", "false": "0"}
 _TYPOGRAPHY = str.maketrans("０１２３４５６７８９．，－−\u00a0\u202f’", "0123456789.,--  '")  # noqa: RUF001
-_UNITS = "%$€£¥"
+_UNITS = ("r$", "us$", *"%$€£¥₹₽₩₺", "zł", "kč", "kr.", "kr", "chf", "eur", "usd", "gbp")
 _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)")
+_QUANTITY = re.compile(r"[+-]?\d[\d.,' ]{0,30}[^\d\s]{1,5}|[^\d\s]{1,4} [+-]?\d[\d.,' ]{0,30}")
 _CODE = re.compile(r"0\d+")
 
 
@@ -56,6 +57,8 @@ def to_frame(
             kind = "text" if example else "number"
             if example:
                 notes.append(f"read column {name!r} as text, because it holds {excerpt(example)}")
+        elif kind is None and column.has_many_quantities:
+            notes.append(f"read column {name!r} as text: remove its units if it holds numbers")
         typed[name] = column.numbers(reader.mark_for(column)) if kind == "number" else column.text()
     return pd.DataFrame(typed, index=pd.RangeIndex(len(table.lines))), notes
 
@@ -77,7 +80,7 @@ class _Column:
         if set(present) <= set(_TRUTH):
             lowered = [_TRUTH.get(cell, cell) for cell in lowered]
         unit = next((unit for unit in _UNITS if present and all(unit in c for c in present)), None)
-        edge = re.compile(rf"^([+-]?)[{unit}] ?| ?[{unit}]$")
+        edge = re.compile(rf"^([+-]?){re.escape(unit or '')} ?| ?{re.escape(unit or '')}$")
         return [
             None if cell in _MISSING_NUMBER else edge.sub(r"\1", cell) if unit else cell
             for cell in lowered
@@ -101,6 +104,11 @@ class _Column:
         if not self._present.any():
             return set(self.cells) <= MISSING
         return bool(2 * self.counts[self._is_number].sum() > self.counts[self._present].sum())
+
+    @property
+    def has_many_quantities(self) -> bool:
+        n_quantities = sum(bool(_QUANTITY.fullmatch(cell)) for cell in self.cells)
+        return n_quantities > max(20, len(self.cells) / 2)
 
     def sign_of_text(self) -> str | None:
         """Among mostly numbers, a cell that shows the column to be categories or codes.

@@ -1,4 +1,4 @@
-"""The commands' CSV files as features, targets and weights."""
+"""A CSV file to train on, as features, a target and weights."""
 
 import re
 import unicodedata
@@ -13,9 +13,6 @@ from numpy.typing import NDArray
 
 from assaykit import InputError, records, tables
 from assaykit.errors import excerpt, not_found
-
-from ._model import TreeModel
-from ._tree import splits_of
 
 Decimal = Literal[".", ","] | None
 Say = Callable[[str], None]
@@ -50,12 +47,13 @@ def read_dataset(
 ) -> Dataset:
     whole = records.read_csv(path, expect=[target])
     target = whole.find(target)
-    dropped, texts = _find_all(whole, drop), _find_all(whole, text)
+    dropped, texts = find_all(whole, drop), find_all(whole, text)
     weight = None if weight_column is None else whole.find(weight_column)
     if weight == target:
         raise InputError(f"column {target!r} cannot be both the target and the weights")
 
-    table = whole.where([cell not in tables.MISSING for cell in whole.columns[target]])
+    gaps = {""} if target in texts else tables.MISSING
+    table = whole.where([cell not in gaps for cell in whole.columns[target]])
     if not table.lines:
         raise InputError(f"{path} has no rows with a value in column {target!r}")
     names = [name for name in table.columns if name not in {target, weight, *dropped}]
@@ -79,17 +77,22 @@ def read_dataset(
             notes.append(f"column {name!r} holds {pair}, which count as different values")
     if n_dropped:
         notes.append(f"dropped {n_dropped:,} of {len(whole.lines):,} rows for having no {target!r}")
+        if "NA" in gaps and "NA" in whole.columns[target]:
+            notes[-1] += "; if NA is a class, name the column with --text"
+    classes = _as_classes(y[labelled], target)
+    if y.dtype.kind == "f" and (n_classes := len(pd.unique(classes))) > 20:
+        notes.append(f"the {n_classes} numbers in {target!r} count as unrelated classes")
     for note in notes:
         say(note)
     return Dataset(
         frame.drop(columns=list(skipped))[labelled],
-        _as_classes(y[labelled], target),
+        classes,
         None if weights is None else weights[labelled],
         n_dropped,
     )
 
 
-def _find_all(table: records.Csv, given: Sequence[str]) -> list[str]:
+def find_all(table: records.Csv, given: Sequence[str]) -> list[str]:
     """Each item is a column's name, or several names with commas between them."""
     folded = {name.casefold() for name in table.columns}
     parts = [[item] if item.strip().casefold() in folded else item.split(",") for item in given]
@@ -111,7 +114,9 @@ def _read_target(table: records.Csv, target: str, as_text: bool, decimal: Decima
     as_text |= all(
         not re.search(r"\d", cell) or re.search(r"[%$€£¥]|\d{16}$", cell) for cell in spellings
     )
-    frame, _ = _typed(table, [target], {target: "text"} if as_text else {}, decimal)
+    if as_text:
+        return np.array(table.columns[target], object)
+    frame, _ = _typed(table, [target], {}, decimal)
     return frame[target].to_numpy()
 
 
@@ -181,28 +186,3 @@ def parse_class_weight(given: Sequence[str], y: NDArray[Any]) -> str | dict[Any,
                     f"--class-weight takes balanced or CLASS=WEIGHT, got {item!r}"
                 ) from None
     return weights
-
-
-def read_rows_for(model: TreeModel, path: Path, decimal: Decimal, say: Say) -> Any:
-    """The model's columns, found by name and read with the types that they had in `fit`."""
-    tree = model._tree
-    table = records.read_csv(path, expect=[column.name for column in tree.columns])
-    names = [table.find(column.name) for column in tree.columns]
-    if len(set(names)) < len(names):
-        shared = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"column {shared!r} in {path} matches two of the model's columns")
-    kinds: dict[str, tables.Kind] = {
-        name: "text" if column.kind == "text" else "number"
-        for name, column in zip(names, tree.columns, strict=True)
-    }
-    frame, _ = tables.to_frame(table, names, kinds=kinds, decimal=decimal)
-    for note in table.notes:
-        say(note)
-    for test in dict.fromkeys(tree.tests[split.test] for split in splits_of(tree.root)):
-        name, value = names[test.feature], test.value
-        if isinstance(value, str):
-            for cell in sorted(set(table.columns[name]) - {value}):
-                if cell.casefold() == value.casefold():
-                    say(f"column {name!r} holds {cell!r}, which does not match {value!r}")
-    frame.columns = pd.Index([column.name for column in tree.columns])
-    return frame if tree.named else frame.to_numpy(object)

@@ -5,7 +5,7 @@ import operator
 import random
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -117,8 +117,14 @@ class RashomonSet(BaseEstimator):
             warnings.warn(f"{message}: lower epsilon, {ADVICE[limit]}", FitWarning, stacklevel=2)
         return self
 
-    def __getitem__(self, index: int) -> TreeModel:
+    @overload
+    def __getitem__(self, index: int) -> TreeModel: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[TreeModel]: ...
+    def __getitem__(self, index: int | slice) -> TreeModel | list[TreeModel]:
         check_is_fitted(self)
+        if isinstance(index, slice):
+            return [self[i] for i in range(self.count_)[index]]
         index = operator.index(index)
         if not -self.count_ <= index < self.count_:
             raise IndexError(f"tree {index} is not in a set of {self.count_}")

@@ -31,7 +31,12 @@ def tree_sections(model: TreeModel, heading: str = "The tree") -> list[Section]:
     tree = model._tree
     rules = [["rule", "prediction", "right in training"]]
     for conditions, leaf in tree.rules():
-        sides = [describe_side(tree, test, holds) for test, holds in conditions]
+        gaps = {test.feature for test, holds in conditions if holds and test.op == "missing"}
+        sides = [
+            describe_side(tree, test, holds)
+            for test, holds in conditions
+            if test.op == "missing" or test.feature not in gaps  # a gap fails the others anyway
+        ]
         rule = " and ".join(f"({side})" if side.endswith(" or missing") else side for side in sides)
         rules.append(
             [rule or "always", plain(tree.classes[leaf.prediction]), describe_support(leaf)]

@@ -9,7 +9,7 @@ import click
 from assaykit import cli
 
 if TYPE_CHECKING:
-    from ._files import Dataset, Decimal
+    from ._files import Dataset
 
 Command = Callable[..., None]
 
@@ -124,6 +124,8 @@ def fit(
         result = evaluate(model, dataset.X, dataset.y, held, dataset.weights)
     if hint := leak_hint(result):
         cli.note(hint)
+    if dataset.weights is not None or settings["class_weight"]:
+        cli.note("the figures at the leaves are weights, not rows")
     if out:
         model.save(out)
     if html:
@@ -144,6 +146,8 @@ def fit(
         "status": model.status_,
         "train_accuracy": result.train_accuracy,
         "test_accuracy": result.test_accuracy,
+        "classes": model.classes_,
+        "recall": {str(label): share for label, share in result.recall.items()},
         "seconds": result.seconds,
         "tree": model.to_dict(),
     }
@@ -154,22 +158,25 @@ def fit(
 @click.argument("model", type=cli.FILE)
 @click.argument("data", type=cli.FILE)
 @click.option("--out", type=cli.FILE, required=True, help="The CSV file to write.")
+@click.option("--keep", multiple=True, metavar="COL", help="A column to copy over. Repeatable.")
+@click.option("--proba", is_flag=True, help="Add each class's share of the row's leaf.")
+@click.option("--explain", is_flag=True, help="Add the rule that each row met.")
 @_decimal_option
 @cli.json_option
-def predict(model: Path, data: Path, out: Path, decimal: "Decimal", as_json: bool) -> None:
+def predict(model: Path, data: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Write MODEL's prediction for each row of DATA, in order."""
     from assaykit import records
 
     from . import load
-    from ._files import read_rows_for
+    from ._predictions import predict_file
 
     cli.check_outputs([out], [model, data])
-    tree = load(model)
-    predictions = tree.predict(read_rows_for(tree, data, decimal, cli.note)).tolist()
-    if records.write_csv(out, {"prediction": predictions}):
-        cli.note("labels that a spreadsheet would run as formulas were written with a leading '")
-    text = f"wrote {len(predictions):,} predictions to {click.format_filename(out)}"
-    cli.emit({"n_rows": len(predictions)}, text, as_json=as_json)
+    columns = predict_file(load(model), data, say=cli.note, **options)
+    if records.write_csv(out, columns):
+        cli.note("cells that a spreadsheet would run as formulas were written with a leading '")
+    n_rows = len(list(columns["prediction"]))
+    text = f"wrote {n_rows:,} predictions to {click.format_filename(out)}"
+    cli.emit({"n_rows": n_rows}, text, as_json=as_json)
 
 
 @main.command()
