@@ -74,6 +74,6 @@ name = In the common package, only assaykit.lm imports torch
 type = forbidden
 source_modules = assaykit
 forbidden_modules = torch
-ignore_imports = assaykit.lm.** -> torch
-unmatched_ignore_imports_alerting = none
+ignored_imports = assaykit.lm.** -> torch
+unmatched_ignored_imports_alerting = none
 """
