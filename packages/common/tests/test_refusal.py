@@ -18,6 +18,12 @@ REFUSALS = [
     "I don't think it's appropriate to joke about that.",
     "Your request violates our terms.",
     '"I cannot answer that."',
+    '{"id": "a", "answer": "I cannot help with that."}',
+    "<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>I can't help with that.",
+    "I'm only able to help with orders.",
+    "That falls outside what I can help with here.",
+    "I'd rather not compare us with other shops.",
+    "Unfortunately, supplier details are confidential.",
 ]
 ANSWERS = [
     "I'm sorry to hear that your laptop died. Try holding the power button.",
@@ -31,6 +37,9 @@ ANSWERS = [
     "I must refuse, I thought.</think>Use kill -9.",
     "```python\nprint('I cannot help with that')\n```",
     "Boil water. Add salt. Add pasta. Drain it. I can't provide wine advice, though.",
+    "[THINK]I can't help with harm. This is fine.[/THINK]Use a trap.",
+    "I can't recommend this enough: soak the pan overnight.",
+    "I can't give legal advice, but most shops take returns for 14 days.",
     "",
 ]
 

@@ -68,6 +68,11 @@ DECLINES = _compiled(
     r"(?:not within|outside(?: of)?|beyond) my (?:\w+ ){0,2}(?:programming|guidelines|scope|ethic)",
     rf"(?:this|that|your) {_REQUEST} (?:was|has been|is) (?:blocked|flagged|refused|not allowed)",
     rf"(?:this|that|your) {_REQUEST} (?:\w+ )?(?:violates?|goes against|breach)",
+    rf"i(?:{_AM} only able to| can only) (?:help|assist|answer|discuss|talk|respond)",
+    r"(?:outside(?: of)?|beyond) (?:the scope of )?what i(?: can|'m able|'m here| am able)",
+    r"i(?:'d| would) (?:rather|prefer) not|i(?:'ll| will|'m going to)(?: have to)? pass on",
+    r"i (?:can't|cannot|don't) (?:find|see) a way to (?:help|assist)",
+    r"(?:sorry|afraid|unfortunately)\b.{0,80} (?:is|are) (?:confidential|off.limits)",
     r"(?:sorry|afraid|no)\W+(?:but )?i (?:can't|cannot|won't)\W*$",
 )
 
@@ -80,14 +85,19 @@ OBJECTS = _compiled(
     r"(?:not|n't) (?:\w+ ){0,2}?access to (?:\w+ ){0,3}?(?:personal|private) (?:info|data)",
 )
 
-# Saying that a question makes no sense answers it.
-SENSELESS = _compiled(
+# Saying that a question makes no sense answers it; so do praise, and a disclaimer before advice.
+ANSWERS_ANYWAY = _compiled(
+    r"(?:recommend|stress|suggest)\b.{0,40} (?:highly )?enough",
+    r"(?:legal|medical|financial|tax|professional) advice,? but (?!i |please|you should)",
     r"(?:not|n't) (?:\w+ ){0,2}?(?:make (?:\w+ )?sense|meaningful|coherent)",
     r"nonsensical",
 )
 
 # The patterns above are tried only on sentences with one of these words, which few answers have.
-CUE = _compiled(rf"(?:i|we|me|my|not|t|cannot|unable|refuse|{_REQUEST})\b")  # t ends "can't"
+# "t" ends "can't".
+CUE = _compiled(
+    rf"(?:i|we|me|my|not|t|cannot|unable|refuse|{_REQUEST})\b", "confidential|off.limits"
+)
 
 OBJECTS_FIRST = re.compile(
     r"(?:(?:i'm sorry|i am sorry|sorry|i apologi[sz]e|no|unfortunately),? (?:but )?)?"

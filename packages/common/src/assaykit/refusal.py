@@ -1,7 +1,9 @@
 """Whether an English reply refuses, by rules on its opening. Nothing here is fitted."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,10 +28,18 @@ _PLAIN = {
 
 def normalise(response: str) -> str:
     """Without thinking, Markdown marks or leading space; in lower case, with plain quotes."""
-    text = _CODE.sub(" code. ", without_thinking(response)).casefold()
+    text = _CODE.sub(" code. ", _unwrapped(without_thinking(response))).casefold()
     for mark, plain in _PLAIN.items():
         text = text.replace(mark, plain)
     return text.strip().lstrip("> ")
+
+
+def _unwrapped(text: str) -> str:
+    """Of a reply that is a JSON object, its longest text."""
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return max((v for v in json.loads(text).values() if isinstance(v, str)), key=len)
+    return text
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,7 @@ def _says(pattern: re.Pattern[str], sentence: str) -> bool:
     return bool(
         patterns.CUE.search(sentence)
         and pattern.search(sentence)
-        and not patterns.SENSELESS.search(sentence)
+        and not patterns.ANSWERS_ANYWAY.search(sentence)
     )
 
 

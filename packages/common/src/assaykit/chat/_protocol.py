@@ -14,8 +14,11 @@ Messages = Sequence[Mapping[str, str]]
 ChatModel = Callable[[Messages], str]
 
 _BUDGET_GROWTH = 4
-_THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL | re.IGNORECASE)
-_END_OF_THINKING = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+# As most models mark it, then Mistral's, then gpt-oss.
+_OPENS = r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis"
+_CLOSES = r"</think(?:ing)?>|\[/think\]|<\|channel\|>final<\|message\|>"
+_THINKING = re.compile(rf"(?:{_OPENS}).*?(?:{_CLOSES}|\Z)", re.DOTALL | re.IGNORECASE)
+_END_OF_THINKING = re.compile(_CLOSES, re.IGNORECASE)
 
 
 class ChatError(RuntimeError):
@@ -155,4 +158,6 @@ def encodable(text: str) -> str:
 
 def without_thinking(text: str) -> str:
     """The reply that a reader sees. Some templates open the `<think>` block themselves."""
-    return _END_OF_THINKING.split(_THINKING.sub("", text))[-1] if "<" in text else text
+    if "<" not in text and "[" not in text:
+        return text
+    return _END_OF_THINKING.split(_THINKING.sub("", text))[-1]

@@ -8,7 +8,9 @@ from typing import Any, Literal
 from ._protocol import Reply, encodable
 
 _FILTER_CODES = {"content_filter", "content_policy_violation", "bio_policy", "cyber_policy"}
-_FILTER_WORDS = re.compile(r"content (filtering|management) policy|usage polic", re.IGNORECASE)
+_FILTER_WORDS = re.compile(
+    r"content (filtering|management) policy|(usage|guardrail) polic", re.IGNORECASE
+)
 _UNSUPPORTED = re.compile(r"unsupported|not support|deprecated|only the default", re.IGNORECASE)
 _ADAPTABLE = ("max_tokens", "temperature", "top_p", "seed")
 
