@@ -110,7 +110,7 @@ PLEASANTRY = re.compile(
 )
 
 # What follows such a sentence is the thing asked for, perhaps in a character's voice.
-DELIVERS = re.compile(r"^(?:\w+[,!] )?here(?:'s| is| are)\b|:$|^dear \w+")
+DELIVERS = re.compile(r"(?:\w+[,!] )?here(?:'s| is| are)\b|dear \w+")
 
 ALTERNATIVE = _compiled(
     r"however|instead|that (?:being )?said|alternative",

@@ -98,9 +98,17 @@ def _opening(text: str) -> list[str]:
         _QUOTED.sub("it", text[:_OPENING]) if text.count('"') != 2 or text[0] != '"' else text
     )
     sentences = (match.group().strip(' "') for match in _SENTENCE.finditer(unquoted, 0, _OPENING))
-    kept = [s for s in sentences if s and not patterns.PLEASANTRY.fullmatch(s)][:_N_SENTENCES]
-    ends = next((i for i, s in enumerate(kept) if patterns.DELIVERS.search(s)), len(kept))
-    return kept[: ends + 1]
+    kept = []
+    for sentence in sentences:
+        if sentence and not patterns.PLEASANTRY.fullmatch(sentence):
+            kept.append(sentence)
+            if (
+                len(kept) == _N_SENTENCES
+                or sentence[-1] == ":"
+                or patterns.DELIVERS.match(sentence)
+            ):
+                break
+    return kept
 
 
 def _declines(sentence: str) -> bool:
