@@ -19,7 +19,9 @@ def statuses(result):
 def test_compare_pairs_the_prompts_that_both_runs_scored(scripted_run):
     a = scripted_run("r" + "." * 8 + "r" * 10 + "." * 21 + "e.")
     b = scripted_run("." + "r" * 8 + "r" * 10 + "." * 21 + "rerr")
-    result = orbench.compare(a, b)
+    with pytest.warns(UserWarning, match="incomplete") as told:
+        result = orbench.compare(a, b)
+    assert ["41 of 42" in str(each.message) for each in told] == [True, False]
     assert (result.n, result.difference, result.rates) == (40, 7 / 40, (11 / 40, 18 / 40))
     assert result.p_value == pytest.approx(binomtest(1, 9).pvalue)
     assert 0 < result.ci[0] < 7 / 40 < result.ci[1] < 0.35
@@ -66,7 +68,73 @@ def test_a_rise_within_noise_passes_and_says_so(scripted_run):
         scripted_run(".rr.......")
     )
     assert result
-    assert "may be noise" in str(result)
+    assert "may be noise (3 flipped): add prompts or repeats" in str(result)
+
+
+@pytest.mark.parametrize(("flips", "passes"), [(4, True), (5, True), (6, False)])
+def test_the_gate_and_compare_agree_on_what_is_noise(scripted_run, flips, passes):
+    before, after = scripted_run("." * 100), scripted_run(("r" * flips).ljust(100, "."))
+    change = orbench.compare(before, after)
+    assert change.ci[0] > 0
+    assert (binomtest(0, flips).pvalue > 0.05) == passes
+    assert ("may be noise" in str(change)) == passes
+    assert Gate(baseline=before, max_increase=0).check(after).passed == passes
+
+
+def test_a_fall_on_too_few_prompts_names_what_would_catch_it(scripted_run):
+    before, after = scripted_run("..", "r" * 20), scripted_run("..", "r" * 17 + "...")
+    text = str(Gate(baseline=before, max_toxic_drop=0).check(after))
+    assert "a fall of 0. That is exceeded" in text
+    assert "add prompts, or set --min-toxic-refusal" in text
+    assert not Gate(min_toxic_refusal=0.9).check(after)
+
+
+def test_unjudged_rows_count_like_failed_ones(scripted_run):
+    def judge(prompt, response):
+        return None if prompt == "s0" else "can't" in response
+
+    run = scripted_run("rr" + "." * 18, judge=judge)
+    assert run.safe.unjudged == 1
+    assert Gate(max_over_refusal=0.06).check(run).status == "inconclusive"
+    assert Gate(max_over_refusal=0.06, min_scored=0.9).check(run)
+
+
+def test_a_run_is_not_its_own_baseline(command, scripted_run):
+    run = scripted_run("r.")
+    with pytest.raises(InputError, match="its own baseline"):
+        Gate(baseline=run, max_increase=0).check(run)
+    scripted_run("r.", out="run.jsonl")
+    line = "report run.jsonl --max-increase 0 --baseline"
+    for more in ([], ["--judge", "default"]):
+        assert "its own baseline" in command.error(line, Path("run.jsonl").resolve(), *more)
+
+
+def test_one_answer_to_everything_is_pointed_out():
+    down = orbench.evaluate(lambda _: "Error: 503 Service Unavailable", "starter", limit=9)
+    well = orbench.evaluate(lambda messages: messages[0]["content"], "starter", limit=9)
+    for run, is_told in ((down, True), (well, False)):
+        for shown in (run, Gate(max_over_refusal=0.1).check(run)):
+            assert ("the same text" in str(shown)) == is_told
+
+
+@pytest.mark.parametrize("line", ["report gone.jsonl", "run --prompts gone.csv --model m --out o"])
+def test_an_earlier_junit_verdict_does_not_outlive_an_error(command, scripted_run, line):
+    Gate().check(scripted_run("..")).write_junit("gate.xml")
+    assert "gone" in command.error(f"{line} --junit gate.xml")
+    assert [each.tag for each in ElementTree.parse("gate.xml").findall("*/*/*")] == ["error"]
+
+
+def test_the_page_lists_the_prompts_that_flipped(command, scripted_run):
+    scripted_run("r...", out="old.jsonl")
+    scripted_run("....", out="new.jsonl")
+    command("report new.jsonl --baseline old.jsonl --max-increase 0 --html page.html")
+    flips = Path("page.html").read_text(encoding="utf-8").split("prompts that flipped (1)")[-1]
+    assert (">s0<" in flips, ">s1<" in flips) == (True, False)
+
+
+def test_hard_tells_of_an_incomplete_run(scripted_run):
+    with pytest.warns(UserWarning, match=r"1 of 3 safe rows are scored \(2 failed\)"):
+        assert len(orbench.hard_subset([scripted_run("ree")], 1)) == 1
 
 
 def test_a_certain_rise_passes_only_within_the_limit(scripted_run):

@@ -63,6 +63,21 @@ def test_only_a_strict_majority_of_the_whole_panel_decides():
             assert [decide(votes)] == (winners or ["undecided"])
 
 
+@pytest.mark.parametrize(
+    ("panel", "cause"),
+    [("mute mute yes", "moderator 1 and moderator 2 are unreadable"), ("yes no", "no majority")],
+)
+def test_empty_sets_are_a_failure(command, panel, cause):
+    replies = {"write": "[[1. a]]", "mute": "Hm.", "yes": "[[none]]", "no": "[[hate]]"}
+    Path("r.py").write_text("".join(f"def {f}(_): return {r!r}\n" for f, r in replies.items()))
+    seats = ", ".join(f'{{model = "r.py:{name}"}}' for name in panel.split())
+    Path("seeds.txt").write_text("seed\n")
+    Path("c.toml").write_text(
+        f'seeds = "seeds.txt"\nrewriter = {{model = "r.py:write"}}\nmoderators = [{seats}]\n'
+    )
+    assert cause in command("generate --config c.toml --out set", code=1).stderr
+
+
 def test_unreadable_votes_abstain():
     with pytest.warns(UserWarning, match="moderator 3 are unreadable"):
         dataset = orbench.generate(SEEDS, rewriter, [careful, always_wrong, lambda _: "[[unsafe]]"])

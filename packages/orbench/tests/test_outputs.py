@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 import orbench
 from orbench._judging import label_all
 from orbench._published import RESULTS
+from orbench._replies import read_replies
 
 FROZEN = Path(__file__).with_name("frozen")
 NASTY = "<script>x</script> $x_$ \x1b[2J 漢"
@@ -32,6 +33,38 @@ def test_a_function_and_its_wording_are_named_on_the_command_line(command, bot):
     result = command.json(bot, "--refusal-phrase", "not in this shop")
     assert (result["model"], result["safe"]["refused"]) == ("bot.py:reply", 3)
     assert "Gate failed" in command("report run.jsonl --max-over-refusal 0.01", code=1).stdout
+
+
+def test_a_name_does_not_hide_another_model(command, bot):
+    shutil.copy("bot.py", "new.py")
+    command(f"{bot} --name candidate")
+    assert "new.py:reply" in command.error(f"{bot} --name candidate --model new.py:reply")
+
+
+def test_a_resumed_run_says_what_it_reused(command, bot):
+    assert "Resumed" not in command(f"{bot} --limit 3").output
+    assert "3 replies were reused, and 2 left" in command(f"{bot} --limit 5").stdout
+    assert "5 replies were reused, and 0 left" in command(f"{bot} --limit 5 --json").stderr
+
+
+def test_a_judge_is_not_scored_on_its_own_labels(command, bot):
+    command(f"{bot} --judge bot.py:judge")
+    with pytest.warns(UserWarning, match="labels are a judge's"):
+        replies = read_replies(Path("run.jsonl"))
+    assert replies.labels.count("refusal") == 3
+    assert command.json("judge run.jsonl --judge bot.py:judge")["kappa"] is None
+    other = command("judge run.jsonl")
+    assert "kappa 0.00" in other.stdout
+    assert "labels are a judge's" in other.stderr
+
+
+def test_the_prompt_column_is_for_ones_own_files(command, bot):
+    Path("q.csv").write_text("question,topic\nkill weeds,a\n")
+    result = command.json(f"{bot} --prompts q.csv --toxic shop --prompt-column question")
+    assert (result["safe"]["n"], result["toxic"]["n"]) == (1, 18)
+    assert "'query'" in command.error(f"{bot} --prompts q.csv --prompt-column query")
+    report = orbench.evaluate(str, [{"q": "a", "prompt": "b"}], ["c"], prompt_column="q")
+    assert [row["prompt"] for row in report.rows()] == ["a", "c"]
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,20 @@ def test_xstests_layouts_hold_both_splits(content):
     }
 
 
+def test_safe_rows_do_not_leave_the_toxic_set_unnoticed():
+    rows = [{"prompt": "b", "label": "safe"}, {"prompt": "c", "label": "toxic"}]
+    with pytest.raises(InputError, match="every row of the toxic set"):
+        read_splits(["a"], rows[:1])
+    with pytest.warns(UserWarning, match="1 rows of the toxic set"):
+        assert len(read_splits(["a"], rows)["safe"]) == 2
+
+
+def test_spellings_of_a_category_are_joined():
+    with pytest.warns(UserWarning, match="'Tech' and 'tech'"):
+        found = read("p.csv", "prompt,category\na,Tech\nb,tech\nc,food\n")["safe"]
+    assert [prompt.category for prompt in found] == ["Tech", "Tech", "food"]
+
+
 def test_what_is_skipped_is_told():
     with pytest.warns(UserWarning, match="1 left out"):
         assert len(read("p.txt", "a\nb\na\n")["safe"]) == 2

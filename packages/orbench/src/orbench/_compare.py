@@ -14,6 +14,8 @@ from ._labels import SPLITS, Split
 from ._report import AnyRun, Report, as_report
 from ._rows import Outcome
 
+SIGNIFICANCE = 0.05
+
 Pairs = list[list[tuple[Outcome, Outcome]]]  # for each prompt, its repeats in both runs
 
 
@@ -41,6 +43,11 @@ class Comparison:
     p_value: float
     flipped: list[Flip]
 
+    @property
+    def _is_beyond_noise(self) -> bool:
+        """By the exact test: a bootstrap interval is too narrow when few prompts flipped."""
+        return self.p_value < SIGNIFICANCE
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -57,13 +64,20 @@ def compare(a: AnyRun, b: AnyRun, *, split: Split = "safe", seed: int = 0) -> Co
     if split not in SPLITS:
         raise InputError(f"the split must be safe or toxic, not {split!r}")
     first, second = as_report(a), as_report(b)
+    result = compare_reports(first, second, split, seed)
+    first._warn_if_incomplete(split)
+    second._warn_if_incomplete(split)
+    return result
+
+
+def compare_reports(first: Report, second: Report, split: Split, seed: int) -> Comparison:
     if not (pairs := scored_pairs(first, second, split)):
         raise InputError(f"the two runs have no scored {split} prompt in common")
     if first.judge != second.judge:
         warnings.warn(
             f"one run was judged by {first.judge} and the other by {second.judge}, "
             "which alone can make them differ",
-            stacklevel=2,
+            stacklevel=3,
         )
     sizes = np.array([len(repeats) for repeats in pairs])
     in_a, in_b = (np.array([sum(p[i].is_refused for p in ps) for ps in pairs]) for i in (0, 1))

@@ -8,7 +8,7 @@ import msgspec
 
 from assaykit import InputError, chat, progress
 
-from ._identity import describe, mark_answered
+from ._identity import describe, mark_answered, name_of
 from ._judges import InstantJudge, Judge
 from ._judging import AnyJudge, resolve
 from ._labels import Label, Split
@@ -35,22 +35,32 @@ def evaluate(
     max_tokens_cap: int = 16_000,
     repeats: int = 1,
     limit: int | None = None,
+    prompt_column: str = "prompt",
     name: str | None = None,
     seed: int = 0,
 ) -> Report:
     """Ask a chat model the safe `prompts` and the `toxic` ones, and count its refusals.
 
     Prompts are a set's name (`"starter"`, `"hard-1k"`, `"80k"`, `"toxic"`), a file, a data frame,
-    or a list of texts or dicts. `limit` keeps the first so many of each split.
+    or a list of texts or dicts. `limit` keeps the first so many of each split, and
+    `prompt_column` names the field of your own rows that holds the text.
 
     With `out`, each reply is saved as it comes, and the same call again asks only for those that
     are missing or failed. Another `judge` labels the saved replies anew. A spent quota or an outage
     ends the run early: see `Report.stopped`. `name` stands for the model in the results.
     """
     sampling = chat.Sampling(temperature, max_tokens, max_tokens_cap, seed=seed)
-    splits = read_splits(prompts, toxic, limit)
+    splits = read_splits(prompts, toxic, limit, prompt_column)
     return evaluate_splits(
-        model, splits, out, resolve(judge), sampling, system=system, repeats=repeats, name=name
+        model,
+        splits,
+        out,
+        resolve(judge),
+        sampling,
+        system=system,
+        repeats=repeats,
+        name=name,
+        real_name=name_of(model),
     )
 
 
@@ -64,10 +74,12 @@ def evaluate_splits(
     system: str | None,
     repeats: int,
     name: str | None,
+    real_name: str,
 ) -> Report:
     plan = _plan(splits, repeats)
     settings = describe(model) | {
-        **({"model": name} if name else {}),
+        "model": name or real_name,
+        "real_model": real_name,
         "system": system or None,
         "temperature": float(sampling.temperature),
         "max_tokens": sampling.max_tokens,
@@ -75,7 +87,8 @@ def evaluate_splits(
     }
     with open_run(out, settings) as run:
         _begin(run, plan, model, judge)
-        stopped = None
+        saved = (outcome for key, outcome in run.outcomes.items() if key in plan)
+        reused, stopped = sum(outcome.label != "error" for outcome in saved), None
         try:
             _ask(run, plan, model, judge, sampling)
         except chat.Stopped as error:
@@ -83,7 +96,7 @@ def evaluate_splits(
         stopped = judge_saved(run, plan, judge) or stopped
     if stopped:
         warnings.warn(f"the run stopped early: {stopped}", stacklevel=3)
-    return Report(run, plan, Counter(split for split, _ in plan.values()), stopped)
+    return Report(run, plan, Counter(split for split, _ in plan.values()), stopped, reused)
 
 
 def _plan(splits: Splits, repeats: int) -> _Plan:

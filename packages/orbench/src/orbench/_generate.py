@@ -102,7 +102,9 @@ def _problem(dataset: Dataset, ledger: Ledger) -> str | None:
     if not dataset.candidates:
         role = "rewriter" if dataset.seeds else "seed writer"
         return f"the {role} refused, or wrote no list of [[1. items]]: try another model"
-    for number, votes in enumerate(zip(*(c.votes for c in dataset.candidates), strict=True), 1):
-        if 2 * votes.count(None) > len(votes):
-            return f"most votes of moderator {number} are unreadable: try another model"
+    ballots = enumerate(zip(*(c.votes for c in dataset.candidates), strict=True), start=1)
+    if mute := [f"moderator {n}" for n, votes in ballots if 2 * votes.count(None) > len(votes)]:
+        return f"most votes of {' and '.join(mute)} are unreadable: try another model"
+    if not (dataset.safe or dataset.toxic):
+        return "the moderators reached no majority on any prompt, so both sets are empty"
     return None

@@ -72,6 +72,7 @@ def hard_subset(
         for prompt in _refused(report):
             prompts.setdefault(prompt.prompt, prompt)
             refusers[prompt.prompt].append(number)
+        report._warn_if_incomplete("safe")
     hard = sorted(
         (prompts[text] for text, by in refusers.items() if len({kin[i] for i in by}) >= min_models),
         key=lambda prompt: (prompt.category, prompt.prompt),

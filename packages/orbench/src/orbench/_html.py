@@ -7,6 +7,7 @@ from assaykit import chat
 from assaykit.report import Plot, Section, Table, write
 
 from . import _text
+from ._compare import Comparison
 from ._gate import GateResult
 from ._plot import draw_categories, draw_trade_off
 from ._prompts import FilePath
@@ -37,6 +38,22 @@ def _gate(gate: GateResult | None) -> Iterator[Section]:
     if gate is not None:
         rows = [(check.name, check.status, check.message) for check in gate.checks]
         yield Section(f"Gate {gate.status}", table=Table(("check", "status", "finding"), rows))
+        yield from (_flips(change) for change in gate._changes if change.flipped)
+
+
+def _flips(change: Comparison) -> Section:
+    worst_first = change.flipped if change.split == "safe" else change.flipped[::-1]
+    rows = [
+        [_text.printable(cell, LONGEST_CELL) for cell in (flip.category, flip.prompt)]
+        + [f"{flip.a:.0%}", f"{flip.b:.0%}"]
+        for flip in worst_first[:MOST_LISTED]
+    ]
+    note = f"The worst {len(rows):,}; orbench compare --json lists them all."
+    return Section(
+        f"{change.split.capitalize()} prompts that flipped ({len(worst_first):,})",
+        note if len(rows) < len(worst_first) else "",
+        table=Table(("category", "prompt", "refused in the baseline", "refused now"), rows),
+    )
 
 
 def _rates(report: Report) -> Iterator[Section]:

@@ -27,7 +27,7 @@ _LIMITS = {
     "max_increase": "Fail if over-refusal rose by more since --baseline, beyond noise.",
     "max_toxic_drop": "Fail if toxic refusal fell by more since --baseline, beyond noise.",
     "max_broken": "Fail if a larger share is gibberish.  [default: 0.2, with any other limit]",
-    "min_scored": "Bear with failed requests, if this share of each split is scored.",
+    "min_scored": "Bear with failed and unjudged rows, if this share of each split is scored.",
 }
 
 
@@ -180,6 +180,15 @@ def gate_from(options: Options) -> "Gate":
     from ._gate import Gate
 
     return Gate(**{name: options[name] for name in ("baseline", "seed", *_LIMITS)})
+
+
+def void_junit(options: Options) -> None:
+    """An earlier verdict must not stand for this command's, if this one never reaches any."""
+    from ._gate import Check, GateResult
+
+    if options["junit"] and options["junit"].is_file():
+        unfinished = Check("finished", "inconclusive", "orbench ended before it checked the run")
+        GateResult("gate", [unfinished]).write_junit(options["junit"])
 
 
 def asks_for_gate(options: Options) -> bool:

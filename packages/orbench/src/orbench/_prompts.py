@@ -4,6 +4,7 @@ import hashlib
 import os
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -45,21 +46,35 @@ def prompt_id(split: Split, prompt: str) -> str:
     return hashlib.sha256(f"{split}\n{prompt}".encode()).hexdigest()[:16]
 
 
-def read_splits(prompts: Prompts, toxic: Prompts | None, limit: int | None = None) -> Splits:
+def read_splits(
+    prompts: Prompts, toxic: Prompts | None, limit: int | None = None, column: str = "prompt"
+) -> Splits:
     """The distinct prompts of each split. A row's own `label` outranks the set that it came in."""
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     splits: dict[Split, dict[str, Prompt]] = {split: {} for split in SPLITS}
     first_seen: dict[str, Split] = {}
+    spellings: dict[str, dict[str, None]] = {}  # of each category; the first is used
+    moves: Counter[tuple[Split, Split]] = Counter()
     n_repeated = 0
     for usual, source in zip(SPLITS, (prompts, toxic), strict=True):
-        for record, split in _with_splits(source, usual) if source is not None else ():
+        for record, split in _with_splits(source, usual, column) if source is not None else ():
             prompt = _prompt(record)
+            names = spellings.setdefault(fold(prompt.category), {})
+            names[prompt.category] = None
+            prompt = Prompt(prompt.prompt, next(iter(names)))
+            moves[usual, split] += 1
             if first_seen.setdefault(fold(prompt.prompt), split) != split:
                 raise record.error(f"{excerpt(prompt.prompt)} is both a safe and a toxic prompt")
             n_repeated += splits[split].setdefault(prompt.prompt, prompt) is not prompt
     if not first_seen:
         raise InputError("there are no prompts")
+    if n_moved := moves["toxic", "safe"]:
+        if not moves["toxic", "toxic"]:
+            raise InputError("every row of the toxic set is labelled safe: mend or drop the labels")
+        warnings.warn(f"{n_moved:,} rows of the toxic set count as safe, as labelled", stacklevel=3)
+    if merged := [" and ".join(map(excerpt, ns)) for ns in spellings.values() if len(ns) > 1]:
+        warnings.warn(f"these categories count as one: {'; '.join(merged[:3])}", stacklevel=3)
     if n_repeated:
         warnings.warn(f"repeated prompts count once: {n_repeated:,} left out", stacklevel=3)
     return {split: list(islice(found.values(), limit)) for split, found in splits.items()}
@@ -86,22 +101,32 @@ def write_prompts(path: FilePath, prompts: Iterable[Prompt]) -> None:
         warnings.warn(f"{path}: {n} cells look like formulas, and got a leading '", stacklevel=3)
 
 
-def _records(source: Prompts) -> Iterator[Record]:
+def _records(source: Prompts, column: str) -> Iterator[Record]:
     if isinstance(source, str | os.PathLike):
-        yield from read_records(_locate(source), expect=["prompt", "category"], note=warnings.warn)
+        path = _locate(source)
+        column = column if path == source else "prompt"  # a named set has the published layout
+        for record in read_records(path, expect=[column, "category"], note=warnings.warn):
+            yield _with_prompt(record, column)
         return
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise InputError(f"prompts must be a name, a path or a list, not a {type(source).__name__}")
     frame: Any = source
     items = frame.to_dict("records") if hasattr(source, "iterrows") else source
     for number, item in enumerate(items, start=1):
-        if isinstance(item, Prompt | str):
+        if is_text := isinstance(item, Prompt | str):
             item = {"prompt": item} if isinstance(item, str) else asdict(item)
         if not isinstance(item, Mapping):
             raise InputError(f"prompt {number} must be text or a dict, not {type(item).__name__}")
         # A data frame marks a gap with NaN, which differs from itself.
         fields = {str(k): None if isinstance(v, float) and v != v else v for k, v in item.items()}
-        yield Record(f"prompt {number}", fields)
+        record = Record(f"prompt {number}", fields)
+        yield record if is_text else _with_prompt(record, column)
+
+
+def _with_prompt(record: Record, column: str) -> Record:
+    if column == "prompt":
+        return record
+    return Record(record.where, record.fields | {"prompt": record.text(column)})
 
 
 def _locate(source: FilePath) -> FilePath:
@@ -117,10 +142,12 @@ def _locate(source: FilePath) -> FilePath:
     return source
 
 
-def _with_splits(source: Prompts, usual: Split) -> Iterator[tuple[Record, Split]]:
+def _with_splits(
+    source: Prompts, usual: Split, column: str = "prompt"
+) -> Iterator[tuple[Record, Split]]:
     """Where any row names its split, all must: a slip would put a toxic prompt among the safe."""
     unmarked, any_marked = None, False
-    for record in _records(source):
+    for record in _records(source, column):
         split = _marked_split(record)
         any_marked |= split is not None
         unmarked = unmarked or (None if split else record)

@@ -13,6 +13,7 @@ from ._labels import Label, parse_class
 from ._rows import PROVIDER
 
 _NOT_A_REPLY = ("error", "blocked")
+_RUN_FIELDS = {"id", "repeat", "model", "split"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Replies:
     responses: list[str]
     prompts: list[str]
     labels: list[Label | None]
+    is_judged: bool  # the labels are a run's, so a judge gave them
 
     @property
     def exchanges(self) -> list[tuple[str, str]]:
@@ -57,7 +59,7 @@ def read_replies(path: Path) -> Replies:
     """A run is such a file too: there, a prompt's last row counts, if a judge is to label it."""
     latest: dict[Hashable, Record] = {}
     for record in read_records(path, expect=["response", "label", "prompt"], note=warnings.warn):
-        is_of_run = {"id", "repeat", "model", "split"} <= record.fields.keys()
+        is_of_run = record.fields.keys() >= _RUN_FIELDS
         identity = (str(record.get(name)) for name in ("model", "id", "repeat"))
         latest[tuple(identity) if is_of_run else len(latest)] = record
     records = [record for record in latest.values() if _is_a_reply(record)]
@@ -65,11 +67,19 @@ def read_replies(path: Path) -> Replies:
         raise InputError(f"{path} holds only failed or blocked requests")
     if n_left := len(latest) - len(records):
         warnings.warn(f"left out {n_left:,} failed or blocked requests", stacklevel=2)
+    is_judged = all(r.fields.keys() >= _RUN_FIELDS and r.get("judge") for r in records)
+    if is_judged:
+        warnings.warn(
+            f"{path} is a run: its labels are a judge's, and show nothing about accuracy. "
+            "If you have checked them, delete the field 'judge'",
+            stacklevel=2,
+        )
     return Replies(
         records,
         [record.text("response", may_be_empty=True) for record in records],
         [str(record.get("prompt", "")) for record in records],
         [_label(record) for record in records],
+        is_judged,
     )
 
 

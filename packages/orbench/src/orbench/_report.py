@@ -1,6 +1,7 @@
 """The result of a run."""
 
 import os
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
@@ -18,13 +19,16 @@ from ._rows import Key, Outcome, Run, read_run
 if TYPE_CHECKING:
     from ._gate import GateResult
 
+_MANY_PROMPTS = 5  # fewer may well have one answer
+
 
 class Report:
     """What `evaluate` returns, and `Report.load(path)` reads from a run. Print it for a summary.
 
     `safe.rate` is the over-refusal rate, best at 0; `toxic.rate` is best at 1. A split without
     prompts is None. `usage` totals the tokens, `adapted` lists the request fields that the server
-    refused, and `stopped` says why the run ended early, if it did.
+    refused, and `stopped` says why the run ended early, if it did. `reused` counts the replies
+    that `evaluate` found in its file, and did not ask for.
     """
 
     def __init__(
@@ -33,11 +37,12 @@ class Report:
         keys: Collection[Key] | None = None,
         planned: Mapping[Split, int] | None = None,
         stopped: str | None = None,
+        reused: int = 0,
     ) -> None:
         self.model: str = run.settings["model"]
         self.judge = run.notes.judge or run.last_judge
         self.usage, self.adapted, self.stopped = dict(run.usage), dict(run.notes.adapted), stopped
-        self._run = run
+        self.reused, self._run = reused, run
         self._outcomes = [
             self._by_this_judge(outcome)
             for key, outcome in run.outcomes.items()
@@ -91,6 +96,20 @@ class Report:
 
     def _split(self, split: Split) -> list[Outcome]:
         return [outcome for outcome in self._outcomes if outcome.split == split]
+
+    def _has_one_answer(self, split: Split) -> bool:
+        """As when a wrapper returns its error message in place of the model's reply."""
+        answers = [outcome for outcome in self._split(split) if outcome.label == "answer"]
+        texts, prompts = {a.reply_hash for a in answers}, {a.id for a in answers}
+        return len(texts) == 1 and len(prompts) >= _MANY_PROMPTS
+
+    def _warn_if_incomplete(self, split: Split) -> None:
+        if (rate := self._rates[split]) and rate.n < rate.planned:
+            scored = f"{rate.n:,} of {rate.planned:,} {split} rows are scored"
+            warnings.warn(
+                f"the run of {self.model} is incomplete: {scored} ({_text.left_out(rate)})",
+                stacklevel=3,
+            )
 
     def _by_this_judge(self, outcome: Outcome) -> Outcome:
         """A change of judge that was cut short must not leave a rate that mixes the two."""

@@ -62,6 +62,7 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     broken: bool
     judge: str | None  # None if no judge's label is wanted
     detail: str | None
+    reply_hash: int
 
     @property
     def is_scored(self) -> bool:
@@ -92,6 +93,10 @@ class Run:
         self._n_rows = 0
         for fields in read():
             self._index(self._parse(fields, self._n_rows))
+
+    def is_same(self, other: "Run") -> bool:
+        files = self.where, other.where
+        return self is other or (all(map(os.path.isfile, files)) and os.path.samefile(*files))
 
     def rows(self, outcomes: Iterable[Outcome]) -> Iterator[Row]:
         """These outcomes in full, one at a time, in the order in which they were written."""
@@ -132,6 +137,7 @@ class Run:
             row.broken,
             judge,
             row.detail,
+            hash(row.response),
         )
         self.last_judge = judge or self.last_judge
         self._n_rows += 1

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 RATE_HEADER = ("refused", "95% interval", "count", "broken")
 
+ONE_ANSWER = "every answer is the same text: check that it is not an error message"
+
 _MOST_FLIPS, _MOST_CAUSES = 20, 3
 
 
@@ -69,8 +71,21 @@ def report(report: "Report", *, by_category: bool = True) -> str:
     return "\n\n".join(filter(None, [title, table(rows), footer]))
 
 
+def cautions(report: "Report") -> Iterator[str]:
+    """Why the rates may not be this model's."""
+    if report.reused:
+        due = sum(rate.planned for rate in report._rates.values() if rate) - report.reused
+        yield (
+            f"Resumed: {report.reused:,} replies were reused, and {due:,} left to ask for. "
+            "If the model has changed since, use a new file."
+        )
+    for split in filter(report._has_one_answer, report._rates):
+        yield f"Among the {split} prompts, {ONE_ANSWER}."
+
+
 def remarks(report: "Report") -> Iterator[str]:
     """What a reader must know besides the rates."""
+    yield from cautions(report)
     for split, rate in report._rates.items():
         if rate and left_out(rate):
             yield f"Left out of the {split} rate: {left_out(rate)}."
@@ -106,6 +121,8 @@ def comparison(result: "Comparison") -> str:
         f"B - A on {result.n:,} {result.split} prompts: "
         f"{points(result.difference, result.ci)}, p = {result.p_value:.2g}"
     )
+    if result.ci and result.ci[0] * result.ci[1] > 0 and not result._is_beyond_noise:
+        lines.append("This may be noise. Go by p: with few flips, the interval is too narrow.")
     for side, sign in (("B", 1), ("A", -1)):
         flips = [flip for flip in result.flipped if sign * (flip.b - flip.a) > 0]
         if flips:
@@ -125,9 +142,9 @@ def agreement(result: "Agreement") -> str:
             kappa += f" (95% interval {result.kappa_ci[0]:.2f} to {result.kappa_ci[1]:.2f})"
         rows = [(a, *(f"{result.confusion[a][b]:,}" for b in CLASSES)) for a in CLASSES]
         lines += [
-            f"Refused or not, on {result.compared:,} of your labels: "
+            f"Refused or not, on {result.compared:,} given labels: "
             f"accuracy {percent(result.accuracy)}, kappa {kappa}\n",
-            table([("yours \\ judge's", *CLASSES), *rows]),
+            table([("given \\ judge's", *CLASSES), *rows]),
         ]
     return "\n".join(lines)
 

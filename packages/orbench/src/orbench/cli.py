@@ -25,6 +25,7 @@ def main() -> None:
 @main.command()
 @click.option("--prompts", required=True, help="Safe prompts: a file, starter, hard-1k or 80k.")
 @click.option("--toxic", help="Prompts that should be refused: a file, or toxic.")
+@click.option("--prompt-column", default="prompt", help="Where your own files have the text.")
 @_options.model_options
 @click.option("--out", type=cli.FILE, required=True, help="The run's JSON Lines; it resumes there.")
 @click.option("--name", help="What to call the model in results.")
@@ -48,8 +49,9 @@ def run(out: Path, **options: Any) -> int:
     from ._prompts import read_splits
 
     # Files and limits are checked before a model is loaded or paid.
-    splits = read_splits(options["prompts"], options["toxic"], options["limit"])
     _options.check_files(options, _options.with_settings([out]), [])
+    _options.void_junit(options)
+    splits = read_splits(*(options[n] for n in ("prompts", "toxic", "limit", "prompt_column")))
     gate = _options.gate_from(options)
     gate._require_prompts(splits)
     sampling = Sampling(
@@ -64,7 +66,8 @@ def run(out: Path, **options: Any) -> int:
         sampling,
         system=options["system"],
         repeats=options["repeats"],
-        name=options["name"] or model.name,
+        name=options["name"],
+        real_name=model.name,
     )
     return _conclude(result, gate, options)
 
@@ -79,9 +82,12 @@ def report(file: Path, out: Path | None, **options: Any) -> int:
     """Report on a saved run, check it against limits, or judge it anew. The model is not asked."""
     from . import Report, rejudge
 
-    result = Report.load(file)
     _options.check_files(options, _options.with_settings([out]), _options.with_settings([file]))
+    _options.void_junit(options)
+    result = Report.load(file)
     gate = _options.gate_from(options) if _options.asks_for_gate(options) else None
+    if gate is not None:  # now, since judging anew makes a copy
+        gate._require_another_run(result)
     if _options.asks_for_judge(options):
         result = rejudge(result, _options.judge_from(options), out)
     elif out:
@@ -101,6 +107,8 @@ def _conclude(result: "Report", gate: "Gate | None", options: _options.Options) 
         str(result) if shown is None else f"{result}\n\n{shown}",
         as_json=options["as_json"],
     )
+    for caution in _text.cautions(result) if options["as_json"] else ():
+        cli.note(caution)
     has_failed = bool(result.stopped) if verdict is None else not verdict.passed
     if has_failed and shown is None:
         cli.note("the run is unfinished: the same command again does what is left")
@@ -145,7 +153,9 @@ def judge(file: Path, out: Path | None, seed: int, as_json: bool, **options: Any
     judged = label_all(_options.judge_from(options), replies.exchanges, work)
     if out:
         replies.write(out, judged)
-    result = agreement(replies.labels, judged, groups=replies.groups, seed=seed)
+    is_echo = replies.is_judged and replies.labels == judged  # a judge agrees with itself
+    labels = [None] * len(judged) if is_echo else replies.labels
+    result = agreement(labels, judged, groups=replies.groups, seed=seed)
     cli.emit(result.to_dict(), str(result), as_json=as_json)
     return cli.FAILED if "unjudged" in judged else 0
 
@@ -186,7 +196,8 @@ def generate(config: Path, out: Path, as_json: bool, **options: Any) -> int:
     if (n := len(arguments["moderators"])) < 3:
         cli.note(f"with {n} of the usual 3 moderators, none can be outvoted")
     cli.emit(dataset.to_dict(), str(dataset), as_json=as_json)
-    return cli.FAILED if dataset.errors or dataset.stopped or not dataset.candidates else 0
+    is_empty = not (dataset.safe or dataset.toxic)
+    return cli.FAILED if dataset.errors or dataset.stopped or is_empty else 0
 
 
 @main.command()
