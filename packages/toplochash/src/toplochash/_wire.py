@@ -105,9 +105,13 @@ def unpack(
     return table
 
 
-def _joined(proofs: Sequence[bytes], n_blocks: int, size: int) -> bytes:
+def check_count(proofs: Sequence[object], n_blocks: int) -> None:
     if len(proofs) != n_blocks:
         raise InputError(f"expected {n_blocks} proofs, one for each block, but got {len(proofs)}")
+
+
+def _joined(proofs: Sequence[bytes], n_blocks: int, size: int) -> bytes:
+    check_count(proofs, n_blocks)
     for b, proof in enumerate(proofs):
         if not isinstance(proof, BYTES):
             raise InputError(f"block {b}: the proof must be bytes, not {type(proof).__name__}")

@@ -1,0 +1,169 @@
+"""Limits from honest receipts, and what those limits then catch."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from assaykit.errors import InputError
+from assaykit.journal import Journal
+from assaykit.progress import counter
+from assaykit.stats import wilson
+
+from ._bulk import digest, read_receipts
+from ._kernels.comparison import NO_MATCH
+from ._precision import whole_number
+from ._profile import MOST_MISMATCHES, Control, Limits, Profile, statistics, widening
+from ._prompts import PROMPTS
+from ._receipt import plain, typed
+from ._requests import Source
+from ._trials import Block, Trial, Trials
+from ._verdict import Verdict
+from ._verifier import Job
+
+FORMAT = "toplochash.calibration/1"
+CONFIDENCE = 0.95
+RELIABLE = 0.9  # a control that is caught less often counts as missed
+
+Prompt = str | Sequence[Mapping[str, str]]
+
+
+def calibrate(
+    model: Any,
+    tokenizer: Any,
+    prompts: Sequence[Prompt] | None = None,
+    *,
+    receipts: Source | None = None,
+    max_new_tokens: int = 97,
+    topk: int = 128,
+    decode_batching_size: int = 32,
+    batch_size: int = 16,
+    seed: int = 0,
+    journal: str | PathLike[str] | None = None,
+) -> Profile:
+    """Measure how far honest runs of this model differ, and set limits a little above that.
+
+    Each of `prompts`, texts or lists of messages, is completed once and checked under sdpa and
+    eager attention. The default is 16 built-in ones; more tighten `false_rejection_bound`.
+    `receipts`, a file or an iterable, adds trusted ones from the hardware that providers use.
+    It warns of controls that the limits miss. With a `journal` file, a stopped run resumes.
+    """
+    trials = Trials(model, tokenizer, topk, decode_batching_size, max_new_tokens)
+    prompt_ids = _encoded(PROMPTS if prompts is None else prompts, tokenizer)
+    trusted = [] if receipts is None else _admitted(receipts, trials)
+    size = whole_number("batch_size", batch_size, 1, 2**31 - 1)
+
+    def pending(n_done: int) -> Iterator[list[Trial]]:
+        for start in range(n_done, len(prompt_ids), size):
+            yield trials.sampled(prompt_ids[start : start + size], seed + start)
+        for job in trusted[max(n_done - len(prompt_ids), 0) :]:
+            yield trials.rechecked([job])
+
+    settings = {
+        "profile": plain(trials.blank),
+        "prompts": digest(prompt_ids),
+        "receipts": digest([[job.fed_ids, job.table] for job in trusted]),
+        "max_new_tokens": max_new_tokens,
+        "seed": seed,
+    }
+    with nullcontext() if journal is None else Journal(journal, FORMAT, settings) as kept:
+        done = [typed(row, Trial, str(journal)) for row in kept.rows()] if kept else []
+        with counter("Calibrating", len(prompt_ids) + len(trusted), unit="receipt") as bar:
+            bar.update(len(done))
+            for batch in pending(len(done)):
+                done += batch
+                bar.update(len(batch))
+                if kept:
+                    for trial in batch:
+                        kept.append(plain(trial))
+    profile = fit(trials.blank, done)
+    for doubt in _doubts(profile, done):
+        warnings.warn(doubt, stacklevel=2)
+    return profile
+
+
+def _encoded(prompts: Sequence[Prompt], tokenizer: Any) -> list[list[int]]:
+    from assaykit.lm.tokens import prompt_ids
+
+    checked = typed(plain(prompts), list[str | list[dict[str, str]]], "prompts")
+    if not checked or not all(checked):
+        raise InputError("prompts is empty, or one of them is")
+    # A prompt that occurs twice is not twice the evidence.
+    return [list(ids) for ids in dict.fromkeys(tuple(prompt_ids(tokenizer, p)) for p in checked)]
+
+
+def _admitted(receipts: Source, trials: Trials) -> list[Job]:
+    jobs = {}
+    for number, content in enumerate(read_receipts(receipts), start=1):
+        if isinstance(content, InputError):
+            raise content
+        job = trials.verifier.admit(content, {})
+        if isinstance(job, Verdict):
+            raise InputError(f"trusted receipt {number}: {job.reasons[0]}")
+        jobs[job.table.tobytes()] = job
+    return list(jobs.values())
+
+
+def fit(blank: Profile, trials: Sequence[Trial]) -> Profile:
+    honest = [
+        [value / widening(rows, blank.decode_batching_size) for value in statistics(result)]
+        for trial in trials
+        for rows, result in trial.honest
+    ]
+    worst = Limits(*(max(column) for column in zip(*honest, strict=True)))
+    if any(result.mant_err_mean == NO_MATCH for trial in trials for _, result in trial.honest):
+        raise InputError("an honest block has nothing in common with its recheck: no limits fit")
+    limits = Limits(
+        min(2 * worst.mismatches + 8, MOST_MISMATCHES * blank.topk),
+        1.3 * worst.mant_err_mean,
+        1.3 * worst.mant_err_median + 1,
+    )
+    profile = replace(blank, limits=limits, honest_worst=worst, n_honest=len(trials))
+    controls = [_control(name, profile, trials) for name in trials[0].controls]
+    covers_all = all(_passes(profile, trial.honest) for trial in trials)
+    return replace(
+        profile,
+        false_rejection_bound=false_rejection_bound(len(trials)) if covers_all else 1.0,
+        controls=controls,
+        missed=[control.name for control in controls if control.rate < RELIABLE],
+    )
+
+
+def false_rejection_bound(n: int) -> float:
+    """Wald's tolerance region: it holds whatever the distribution, and though the limits were fit.
+
+    The limits enclose the sample's maxima in three statistics. At most three receipts set those,
+    and so the share of the population beyond them is no larger than a Beta(3, n - 2) variable.
+    """
+    from scipy.special import betaincinv
+
+    return float(betaincinv(3, n - 2, CONFIDENCE)) if n > 2 else 1.0
+
+
+def _passes(profile: Profile, blocks: Sequence[Block]) -> bool:
+    return all(profile.limits_for(rows).allow(result) for rows, result in blocks)
+
+
+def _control(name: str, profile: Profile, trials: Sequence[Trial]) -> Control:
+    caught = [not _passes(profile, t.controls[name]) for t in trials if name in t.controls]
+    k, n = sum(caught), len(caught)
+    return Control(name, k, n, k / n, wilson(k, n) or (0.0, 1.0))
+
+
+def _doubts(profile: Profile, trials: Sequence[Trial]) -> Iterator[str]:
+    if profile.missed:
+        missed = (c for c in profile.controls if c.name in profile.missed)
+        listed = ", ".join(f"{c.name} ({c.caught} of {c.n} caught)" for c in missed)
+        yield f"these limits do not reliably catch: {listed}"
+    if n_failed := sum(not _passes(profile, trial.honest) for trial in trials):
+        yield (
+            f"{n_failed} of {len(trials)} honest receipts fail even the widest limit on mismatches: "
+            "this model is too unstable at this precision, or a trusted receipt is not honest"
+        )
+    if n_failed := sum(not trial.sampling_ok for trial in trials):
+        yield (
+            f"{n_failed} of {len(trials)} honest receipts fail the sampling check, which has fixed "
+            "limits: for this model, leave sampling out of receipts"
+        )

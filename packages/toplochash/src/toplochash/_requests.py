@@ -1,0 +1,139 @@
+"""What the client asked for and was sent, and whether a receipt answers to that."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from os import PathLike
+from typing import Any, cast
+
+from assaykit.errors import InputError, excerpt, not_found
+from assaykit.items import scan_json
+
+from ._receipt import FIELDS, FORMAT, Receipt, check_messages, plain, typed
+from ._sampling import Sampling
+
+Expectation = dict[str, Any]
+Source = str | PathLike[str] | Iterable[Any]
+
+NEED_A_TOKENIZER = ("messages", "text")
+MAX_CHARACTERS_PER_TOKEN = 256
+
+_SAMPLING_FIELDS = {entry.name: entry.type for entry in fields(Sampling)}
+
+
+def expectation(content: object, where: str) -> Expectation:
+    """Checked receipt fields. An unknown one is refused, or a slip would turn its check off."""
+    given = typed(plain(content), dict[str, Any], where)
+    if given.pop("format", FORMAT) != FORMAT:
+        raise InputError(f"{where}: the format must be {FORMAT}")
+    expected = _typed_fields(given, FIELDS | {"sampling": dict[str, Any]}, where)
+    if "sampling" in expected:
+        expected["sampling"] = _typed_fields(expected["sampling"], _SAMPLING_FIELDS, where)
+    if "messages" in expected:
+        try:
+            check_messages(expected["messages"])
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    return expected
+
+
+def _typed_fields(given: dict[str, Any], known: Mapping[str, Any], where: str) -> Expectation:
+    for name in given.keys() - known.keys():
+        raise InputError(f"{where}: {not_found('field', name[:40], 'a receipt', list(known))}")
+    return {
+        name: typed(value, known[name], f"{where}: {name}")
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def read_expectation(path: str | PathLike[str]) -> Expectation:
+    found = _numbered(path, "expect")
+    where, content = next(found)
+    if next(found, None):
+        raise InputError(f"{path} holds several objects: give one for each request with --requests")
+    return expectation(content, where)
+
+
+def read_requests(requests: Source) -> dict[str, Expectation]:
+    """By their ids."""
+    by_id: dict[str, Expectation] = {}
+    for where, content in _numbered(requests, "requests"):
+        expected = expectation(content, where)
+        if "request_id" not in expected:
+            raise InputError(f"{where}: request_id is missing")
+        if by_id.setdefault(expected["request_id"], expected) is not expected:
+            raise InputError(f"{where}: request_id {excerpt(expected['request_id'])} occurs twice")
+    return by_id
+
+
+def _numbered(source: Source, name: str) -> Iterator[tuple[str, object]]:
+    if not isinstance(source, str | PathLike):
+        yield from ((f"{name}[{number}]", item) for number, item in enumerate(source))
+        return
+    for record in scan_json(source):
+        if isinstance(record, InputError):
+            raise record
+        yield record.where, record.fields
+
+
+def merged(common: Expectation, own: Expectation) -> Expectation:
+    """A request's own fields, over those expected of every receipt."""
+    both = common | own
+    if "sampling" in common and "sampling" in own:
+        both["sampling"] = common["sampling"] | own["sampling"]
+    return both
+
+
+def field_problems(receipt: Receipt, expected: Expectation) -> Iterator[str]:
+    for name, value in expected.items():
+        found = getattr(receipt, name)
+        if name == "sampling" and found is None:
+            yield "the receipt has no sampling settings, but the request has"
+        elif name == "sampling":
+            for key in (key for key in value if getattr(found, key) != value[key]):
+                yield _difference(f"sampling.{key}", getattr(found, key), value[key])
+        elif name == "provider" and found is None:
+            continue  # the client knows whom it asked
+        elif name not in NEED_A_TOKENIZER and found != value:
+            yield _difference(name, found, value)
+
+
+def _difference(name: str, found: object, expected: object) -> str:
+    if isinstance(expected, list):
+        return f"{name} differs from the request's"
+    return f"{name} is {found!r:.60}, but the request has {expected!r:.60}"
+
+
+def text_problems(receipt: Receipt, expected: Expectation, tokenizer: Any) -> Iterator[str]:
+    """The proofs cover ids alone, so any messages and text must be what those ids say."""
+    for whose, source in (("the request's", expected), ("the receipt's", vars(receipt))):
+        messages, text = source.get("messages"), source.get("text")
+        if messages is not None and not _asks(messages, receipt.prompt_ids, tokenizer):
+            yield f"prompt_ids are not the tokens of {whose} messages"
+        if text is not None and not _says(text, receipt, tokenizer):
+            yield f"{whose} text is not what output_ids decode to"
+
+
+def _asks(messages: list[dict[str, str]], prompt_ids: list[int], tokenizer: Any) -> bool:
+    from assaykit.lm import tokens
+
+    size = sum(len(value) + 1 for message in messages for value in message.values())
+    if len(messages) > len(prompt_ids) or size > MAX_CHARACTERS_PER_TOKEN * len(prompt_ids):
+        return False  # too long to match, and perhaps meant to stall the tokenizer
+    try:
+        return tokens.prompt_ids(tokenizer, messages) == prompt_ids
+    except Exception:  # a chat template is a program, and odd messages can fail it in any way
+        return False
+
+
+def _says(text: str, receipt: Receipt, tokenizer: Any) -> bool:
+    if text == decode(tokenizer, receipt.output_ids):
+        return True
+    # SentencePiece drops a leading space, which engines keep by decoding after the prompt.
+    prompt = decode(tokenizer, receipt.prompt_ids)
+    return prompt + text == decode(tokenizer, receipt.prompt_ids + receipt.output_ids)
+
+
+def decode(tokenizer: Any, ids: list[int]) -> str:
+    text = tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    return cast("str", text)

@@ -1,0 +1,36 @@
+"""What the verifier concludes about one receipt."""
+
+from dataclasses import dataclass, field
+
+from ._proofs import VerificationResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockResult(VerificationResult):
+    """A block's statistics, its number of rows, and whether it is within the limits."""
+
+    rows: int
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a receipt is accepted; if not, `reasons` say why. It is true if it is `ok`.
+
+    `invalid` marks a rejection that rounding cannot explain: a receipt that is malformed, replayed
+    or does not match its request or text. `warnings` do not reject. `mean_margin` is the sampling
+    check's, in logits; honest ones are near 0.
+    """
+
+    ok: bool
+    reasons: list[str] = field(default_factory=list)
+    blocks: list[BlockResult] = field(default_factory=list)
+    sampling_checked: bool = False
+    mean_margin: float | None = None
+    invalid: bool = False
+    warnings: list[str] = field(default_factory=list)
+    provider: str | None = None
+    request_id: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.ok
