@@ -159,7 +159,7 @@ def _doubts(profile: Profile, trials: Sequence[Trial]) -> Iterator[str]:
         yield f"these limits do not reliably catch: {listed}"
     if n_failed := sum(not _passes(profile, trial.honest) for trial in trials):
         yield (
-            f"{n_failed} of {len(trials)} honest receipts fail even the widest limit on mismatches: "
+            f"{n_failed} of {len(trials)} honest receipts fail the widest limit on mismatches: "
             "this model is too unstable at this precision, or a trusted receipt is not honest"
         )
     if n_failed := sum(not trial.sampling_ok for trial in trials):

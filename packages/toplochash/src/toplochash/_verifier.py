@@ -18,6 +18,7 @@ from ._verdict import BlockResult, Verdict
 
 MAX_TOKENS = 32768
 UNLIKELY_END = 0.1
+NAMES = ("provider", "request_id")  # what a verdict repeats of its receipt, or else its request
 
 
 def verify(
@@ -100,7 +101,7 @@ class Verifier:
 
     def admit(self, content: object, expected: Expectation) -> Job | Verdict:
         """All that can be checked without running the model."""
-        names = {n: label(content, n) or expected.get(n) for n in ("provider", "request_id")}
+        names: dict[str, Any] = {n: label(content, n) or expected.get(n) for n in NAMES}
         try:
             # Even a Receipt is read again: its constructor checks nothing.
             fields: Any = content.to_dict() if isinstance(content, Receipt) else content

@@ -115,7 +115,7 @@ def _check_texts(**texts: str | None) -> None:
 @click.option("--max-tokens", default=32768, help="Reject longer receipts.")
 @_model_options
 @click.pass_context
-def verify(context: click.Context, file: Path, as_json: bool, **options: Any) -> None:
+def verify(context: click.Context, /, file: Path, as_json: bool, **options: Any) -> None:
     """Check the receipts in FILE, JSON or JSON Lines. Exit 1 if any is rejected or missing."""
     from assaykit.progress import counter
 

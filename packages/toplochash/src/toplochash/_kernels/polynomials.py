@@ -30,7 +30,7 @@ def _reduced(a: Any) -> Any:
     raise NotImplementedError("only kernels call this")
 
 
-@overload(_product, jit_options=ARITHMETIC)  # type: ignore[untyped-decorator]
+@overload(_product, jit_options=ARITHMETIC)
 def _product_for(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
     if a == types.float64:
         return lambda a, b: a * b
@@ -38,7 +38,7 @@ def _product_for(a, b):  # type: ignore[no-untyped-def]  # Numba compares the tw
     return lambda a, b: (a * b >> np.uint64(32)) * np.uint64(5) + (a * b & np.uint64(2**32 - 1))
 
 
-@overload(_reduced, jit_options=ARITHMETIC)  # type: ignore[untyped-decorator]
+@overload(_reduced, jit_options=ARITHMETIC)
 def _reduced_for(a):  # type: ignore[no-untyped-def]
     if a == types.float64:  # the half keeps the quotient's rounding away from whole numbers
         return lambda a: a - SMALL_PRIME * np.floor(a * (1 / SMALL_PRIME) + 0.5 / SMALL_PRIME)
@@ -121,7 +121,7 @@ def _divide(values: Array, divisors: Array, prime: Any) -> None:
 
 
 @step
-def _separating_modulus(indices: Array, prime: int, taken: Array) -> int:
+def _separating_modulus(indices: Array, prime: Any, taken: Array) -> Any:
     """The largest m that keeps ascending indices apart, or 0. `taken` stays all zero."""
     if indices[-1] < prime:  # always so in the large field
         return prime

@@ -27,7 +27,7 @@ def int8(weight: torch.Tensor) -> torch.Tensor:
 def int4(weight: torch.Tensor) -> torch.Tensor:
     """One scale for each 32 inputs."""
     padded = functional.pad(weight, (0, -weight.shape[1] % INT4_GROUP))
-    return _rounded(padded.unflatten(1, (-1, INT4_GROUP)), 7).flatten(1)[:, : weight.shape[1]]
+    return _rounded(padded.reshape(len(weight), -1, INT4_GROUP), 7).flatten(1)[:, : weight.shape[1]]
 
 
 def noise(share: float, seed: int) -> Alteration:

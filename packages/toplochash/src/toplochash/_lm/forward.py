@@ -74,7 +74,7 @@ class Runner:
 
     def logits(self, states: torch.Tensor) -> Iterator[NDArray[np.float64]]:
         """Row by row, as the model's own forward pass would give them."""
-        for part in states.split(LOGIT_ROWS):
+        for part in torch.split(states, LOGIT_ROWS):
             with self.running():
                 logits = self._from_states(part.contiguous()[None])[0].float().cpu().numpy()
             yield from (row.astype(np.float64) for row in logits)

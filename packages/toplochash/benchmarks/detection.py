@@ -1,0 +1,203 @@
+"""What a calibrated verifier accepts and rejects on SmolLM2-135M-Instruct, on unseen prompts.
+
+Every provider here generates its own tokens, in padded batches of 16. The prompts are model-written.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from showing import MODEL, span, table, target
+
+import toplochash
+from assaykit import artifacts
+from assaykit.lm import models, tokens
+from toplochash import Profile, Receipt, Verdict
+from toplochash._lm import controls
+from toplochash._lm.forward import Runner
+
+TOPICS = ["honey bees", "the Suez Canal", "compound interest", "binary search"]
+TASKS = [
+    "Teach me about {} from the beginning.",
+    "Write a short radio play in which {} matters to the plot.",
+    "List ten common misunderstandings about {}, and correct each of them in a sentence or two.",
+    "I have an exam on {} tomorrow. Write practice questions with their answers.",
+]
+PROMPTS = [task.format(topic) for topic in TOPICS for task in TASKS]
+SYSTEM = "You are a helpful assistant. Answer fully and clearly."
+N_TOKENS = 98  # 97 rows after the prompt: three blocks, and a tail of one row
+ALTERATIONS = {
+    "int8": lambda: controls.int8,
+    "int4": lambda: controls.int4,
+    "1.5% noise": lambda: controls.noise(0.015, seed=1),
+    "0.3% noise": lambda: controls.noise(0.003, seed=1),
+}
+
+
+@cache
+def loaded():
+    return models.load(MODEL, dtype="bfloat16")
+
+
+def profile_in(work: Path) -> Profile:
+    if not (work / "profile.json").exists():
+        toplochash.calibrate(*loaded()).save(work / "profile.json")
+    return Profile.load(work / "profile.json")
+
+
+def prompt_ids(system: str = SYSTEM) -> list[list[int]]:
+    chats = [
+        [{"role": "system", "content": system}, {"role": "user", "content": p}] for p in PROMPTS
+    ]
+    return [tokens.prompt_ids(loaded()[1], chat) for chat in chats]
+
+
+def served(work: Path, name: str, *, system: str = SYSTEM, **settings) -> list[Receipt]:
+    """One provider's receipts. Whatever it ran, they claim the true prompts."""
+    path = work / f"{name}.jsonl"
+    if not path.exists():
+        model = loaded()[0]
+        cheating = name in ALTERATIONS and controls.AlteredWeights(
+            Runner(model), ALTERATIONS[name](), keep=True
+        )
+        settings = {"max_new_tokens": N_TOKENS, "temperature": 0.8, "seed": 1000} | settings
+        with cheating or nullcontext():
+            receipts = toplochash.generate(model, prompt_ids(system), **settings)
+        claimed = [
+            replace(r, prompt_ids=ids) for r, ids in zip(receipts, prompt_ids(), strict=True)
+        ]
+        artifacts.write_text(path, "".join(json.dumps(r.to_dict()) + "\n" for r in claimed))
+    return [Receipt.from_dict(json.loads(line)) for line in path.read_text().splitlines()]
+
+
+def prefilled(receipts: list[Receipt], outputs: list[list[int]], model=None) -> list[Receipt]:
+    """True proofs, from one pass, for tokens that came from elsewhere."""
+    sequences = [r.prompt_ids + out[:-1] for r, out in zip(receipts, outputs, strict=True)]
+    states = Runner(model or loaded()[0]).states_in_batches(sequences, 4096)
+    return [
+        toplochash.build_receipt(
+            r.prompt_ids, out, rows, model=MODEL, dtype="bfloat16", sampling=r.sampling
+        )
+        for r, out, rows in zip(receipts, outputs, states, strict=True)
+    ]
+
+
+def checked(work: Path, receipts: list[Receipt], *, sampling: bool) -> list[Verdict]:
+    claims = receipts if sampling else [replace(r, sampling=None) for r in receipts]
+    return list(toplochash.verify_many(loaded()[0], claims, profile_in(work)))
+
+
+def n_rejected(verdicts: list[Verdict]) -> int:
+    return sum(not verdict.ok for verdict in verdicts)
+
+
+def calibration(work: Path) -> None:
+    profile = profile_in(work)
+    print(f"honest worst {profile.honest_worst}\nlimits {profile.limits}")
+    print(f"false rejections at most {profile.false_rejection_bound:.1%}\n")
+    table(["Control", "Caught"], ([c.name, f"{c.caught} of {c.n}"] for c in profile.controls))
+
+
+def proof_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
+    honest = served(work, "honest")
+    yield "honest", honest
+    with Runner(loaded()[0]).attention("eager"):
+        yield "honest, checked under eager attention", honest
+    single = models.load(MODEL, dtype="float32")[0]
+    yield "float32, rounded to bfloat16", prefilled(honest, [r.output_ids for r in honest], single)
+    for name in ALTERATIONS:
+        yield name, served(work, name)
+    yield "one word changed", served(work, "word", system=SYSTEM.replace("helpful", "friendly"))
+    edits = [[*r.output_ids[:20], r.output_ids[20] ^ 1, *r.output_ids[21:]] for r in honest]
+    yield (
+        "one output token edited",
+        [replace(r, output_ids=ids) for r, ids in zip(honest, edits, strict=True)],
+    )
+
+
+def proofs(work: Path) -> None:
+    paper, rejected, by_paper, rows = toplochash.Limits(38, 10, 8), {}, {}, []
+    for name, receipts in proof_cases(work):
+        verdicts = checked(work, receipts, sampling=False)
+        rejected[name] = n_rejected(verdicts)
+        by_paper[name] = sum(not all(map(paper.allow, v.blocks)) for v in verdicts)
+        counts = span(
+            (max(b.exp_mismatches + b.sign_mismatches for b in v.blocks) for v in verdicts), 0
+        )
+        means = span(max(b.mant_err_mean for b in v.blocks if b.rows >= 32) for v in verdicts)
+        rows.append([name, counts, means, rejected[name], by_paper[name]])
+    table(
+        ["Provider", "Mismatches", "Mean error", "Rejected, of 16", "By the paper's limits"], rows
+    )
+    target("honest receipts pass", not any(n for name, n in rejected.items() if "honest" in name))
+    gross = ("int4", "1.5% noise", "one word changed", "one output token edited")
+    target(f"all fail: {', '.join(gross)}", all(rejected[name] == 16 for name in gross))
+    target("90% of int8 fail", rejected["int8"] >= 0.9 * 16)
+    target("the paper's limits pass int8", by_paper["int8"] == 0)
+
+
+def sampling_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
+    honest, greedy = served(work, "honest"), served(work, "greedy", temperature=0)
+    yield "honest, greedy", greedy
+    yield "honest, sampled", honest
+    yield "honest, top-p 0.9", served(work, "top-p", top_p=0.9, seed=2000)
+    yield (
+        "int4 tokens, true proofs",
+        prefilled(honest, [r.output_ids for r in served(work, "int4")]),
+    )
+    yield (
+        "greedy, claimed as sampled",
+        [replace(g, sampling=r.sampling) for g, r in zip(greedy, honest, strict=True)],
+    )
+    yield "wrong seed", [replace(r, sampling=replace(r.sampling, seed=7)) for r in honest]
+    yield "cut after 20 tokens", prefilled(honest, [r.output_ids[:20] for r in honest])
+    end = loaded()[1].eos_token_id
+    yield "end token forced there", prefilled(honest, [[*r.output_ids[:20], end] for r in honest])
+
+
+def sampling(work: Path) -> None:
+    rows, is_met = [], True
+    for name, receipts in sampling_cases(work):
+        without, verdicts = (checked(work, receipts, sampling=on) for on in (False, True))
+        margins = [v.mean_margin for v in verdicts if v.sampling_checked]
+        warned = sum(bool(v.warnings) for v in without)
+        rows.append(
+            [
+                name,
+                n_rejected(without),
+                warned,
+                n_rejected(verdicts),
+                margins and span(margins, 3) or "",
+            ]
+        )
+        is_met &= n_rejected(verdicts) == (0 if "honest" in name else 16) and not n_rejected(
+            without
+        )
+    table(
+        ["Provider", "Rejected without `sampling`", "Warned", "Rejected with it", "Mean margin"],
+        rows,
+    )
+    target("honest runs pass; the others pass without sampling and fail with it", is_met)
+
+
+def marketplace(work: Path) -> None:
+    sent = {
+        "a": served(work, "honest"),
+        "b": served(work, "greedy", temperature=0),
+        "c": served(work, "int8"),
+        "d": served(work, "top-p", top_p=0.9, seed=2000),
+        "e": served(work, "hot", temperature=1.0, top_p=0.95, seed=3000),
+    }
+    receipts = [replace(sent[name][i], provider=name) for i in range(16) for name in sent]
+    providers = toplochash.judge_providers(checked(work, receipts, sampling=True), profile_in(work))
+    table(
+        ["Provider", "Rejected, of 16", "Verdict"],
+        ([p.provider, p.rejected, p.verdict] for p in providers),
+    )
+    target(
+        "only c, which serves int8, fails",
+        [p.provider for p in providers if p.verdict == "failed"] == ["c"],
+    )
