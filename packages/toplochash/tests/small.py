@@ -20,7 +20,8 @@ def rows_of(model, prompt_ids, output_ids):
     """By transformers alone."""
     ids = torch.tensor([prompt_ids + output_ids[:-1]])
     with torch.no_grad():
-        return model(ids, torch.ones_like(ids), output_hidden_states=True).hidden_states[-1][0]
+        output = model(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
+    return output.hidden_states[-1][0]
 
 
 def with_true_proofs(model, receipt, output_ids):

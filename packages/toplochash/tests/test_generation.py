@@ -66,6 +66,12 @@ def test_margins_forgive_the_edge_of_the_top_p_set_but_not_what_lies_beyond():
     assert margin(tl.Sampling(0, 1, 0, 1), logits * 100, 0, 4) == 10
 
 
+def test_a_wide_top_p_does_not_excuse_any_token_where_the_model_is_sure():
+    """Here no logit is well inside the narrower set, and every one is inside the wider set."""
+    logits, sampling = np.array([12.0, 0, 0, 0]), tl.Sampling(1.0, 0.95, 0, 1)
+    assert min(margin(sampling, logits, t, 3) for t in range(100)) > 1
+
+
 def test_many_small_margins_reject_as_one_large_one_does():
     assert margin_problem([1.0, *[0.0] * 99]) is None
     assert "token 99" in margin_problem([*[0.0] * 99, 1.01])
@@ -86,7 +92,7 @@ def test_true_proofs_of_dishonest_tokens_fail_only_the_sampling_check(model, rec
         (with_true_proofs(model, receipt, [*tokens, 5]), "max_new_tokens is 40"),
     ]:
         assert cause in tl.verify(model, cheat).reasons[0]
-        unchecked = tl.verify(model, replace(cheat, sampling=None))
+        unchecked = tl.verify(model, replace(cheat, sampling=None, messages=None, text=None))
         assert (unchecked.ok, unchecked.sampling_checked) == (True, False)
         assert bool(unchecked.warnings) == (END in cheat.output_ids)
 

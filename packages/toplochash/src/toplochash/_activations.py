@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,8 @@ class Blocks:
 
 
 def is_tensor(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def row_edges(n_rows: int, prompt_rows: int, block_rows: int) -> list[int]:
@@ -112,10 +113,8 @@ def as_blocks(activations: Any, block_rows: int, skip_prefill: bool, dtype: obje
         return cut(*to_words(activations, dtype), 0, block_rows)
     if not activations:
         raise InputError("activations has no rows")
-    for number, item in enumerate(activations):
-        _check_one_sequence(item, f"activations[{number}]")
-    items = [item if item.ndim == 1 else item.reshape(-1) for item in activations]
-    sizes, prompt_items = [item.shape[0] for item in items], 0 if skip_prefill else 1
+    prompt_items = 0 if skip_prefill else 1
+    items, sizes = _flattened(activations)
     for number in range(prompt_items + 1, len(sizes)):
         if sizes[number] != sizes[number - 1]:
             raise InputError(
@@ -125,6 +124,17 @@ def as_blocks(activations: Any, block_rows: int, skip_prefill: bool, dtype: obje
     words, precision = to_words(_joined(items, "activations"), dtype)
     edges = np.cumsum([0, *sizes], dtype=np.int64)[row_edges(len(items), prompt_items, block_rows)]
     return Blocks(words, edges, precision)
+
+
+def _flattened(activations: Sequence[Any]) -> tuple[list[Any], list[int]]:
+    """With their sizes. A run of like items is checked once, since there may be thousands."""
+    items, sizes = [], []
+    for _, run in groupby(activations, lambda item: (type(item), getattr(item, "shape", None))):
+        alike = list(run)
+        _check_one_sequence(alike[0], f"activations[{len(items)}]")
+        items += alike if alike[0].ndim == 1 else [item.reshape(-1) for item in alike]
+        sizes += [len(items[-1])] * len(alike)
+    return items, sizes
 
 
 def _check_one_sequence(item: Any, name: str) -> None:
@@ -138,13 +148,14 @@ def _check_one_sequence(item: Any, name: str) -> None:
 
 
 def _joined(items: Sequence[Any], name: str) -> Any:
-    first = items[0]
+    first, dtype = items[0], items[0].dtype
     for number, item in enumerate(items):
-        if item.dtype != first.dtype:
-            raise InputError(f"{name}[{number}] is {item.dtype}, but {name}[0] is {first.dtype}")
-        if item.ndim == 2 and item.shape[1] != first.shape[1]:
-            raise InputError(f"{name}[{number}] has width {item.shape[1]}, not {first.shape[1]}")
-    if is_tensor(first):
-        device = first.device
-        return sys.modules["torch"].cat([i if i.device == device else i.to(device) for i in items])
-    return np.concatenate(items)
+        if item.dtype != dtype:
+            raise InputError(f"{name}[{number}] is {item.dtype}, but {name}[0] is {dtype}")
+    if first.ndim == 2 and len(widths := {item.shape[1] for item in items}) > 1:
+        raise InputError(f"{name} has both width {min(widths)} and width {max(widths)}")
+    if not is_tensor(first):
+        return np.concatenate(items)
+    if len({item.device for item in items}) > 1:
+        items = [item.cpu() for item in items]
+    return sys.modules["torch"].cat(items)

@@ -17,7 +17,7 @@ from ._kernels.comparison import NO_MATCH
 from ._precision import whole_number
 from ._profile import MOST_MISMATCHES, Control, Limits, Profile, statistics, widening
 from ._prompts import PROMPTS
-from ._receipt import plain, typed
+from ._receipt import check_messages, plain, typed
 from ._requests import Source
 from ._trials import Block, Trial, Trials
 from ._verdict import Verdict
@@ -90,6 +90,8 @@ def _encoded(prompts: Sequence[Prompt], tokenizer: Any) -> list[list[int]]:
     checked = typed(plain(prompts), list[str | list[dict[str, str]]], "prompts")
     if not checked or not all(checked):
         raise InputError("prompts is empty, or one of them is")
+    for messages in (prompt for prompt in checked if not isinstance(prompt, str)):
+        check_messages(messages)
     # A prompt that occurs twice is not twice the evidence.
     return [list(ids) for ids in dict.fromkeys(tuple(prompt_ids(tokenizer, p)) for p in checked)]
 

@@ -72,7 +72,9 @@ def margin(sampling: Sampling, logits: Vector, position: int, token: int) -> flo
     if sampling.temperature and sampling.top_p < 1:
         masses = [sampling.top_p - MASS_SLACK, sampling.top_p + MASS_SLACK]
         inner, outer = _lowest_kept(logits, sampling.temperature, masses)
-        best = scores.max(where=logits >= inner + LOGIT_SLACK, initial=-np.inf)
+        # Surely in the provider's set: what is well inside ours, or well above its own token.
+        surely_kept = logits >= min(inner, logits[token]) + LOGIT_SLACK
+        best = scores.max(where=surely_kept, initial=-np.inf)
         lost_by = max(best - scores[token], outer - logits[token])
     else:
         lost_by = scores.max() - scores[token]

@@ -135,13 +135,13 @@ def verify(context: click.Context, /, file: Path, as_json: bool, **options: Any)
     verdicts = _bulk.verify_many(
         model, items, profile, expect, requests=requests, tokenizer=tokenizer, **running
     )
-    if not profile:
-        cli.note("default limits may pass int8 weights or fail honest runs: see calibrate")
     verdicts, listed = tee(verdicts) if as_json else (verdicts, iter(()))
     tally = _summaries.Tally()
     with counter("Verifying", unit="receipt") as bar:
         watched = tally.watch(verdicts, bar.update)
         providers = _providers.judge_providers(watched, tolerance=tolerance, requests=requests)
+    if not profile:
+        cli.note("default limits may pass int8 weights or fail honest runs: see calibrate")
     ok = all(provider.verdict == "passed" for provider in providers)
     result = {"ok": ok, "receipts": list(listed), "providers": providers, "tolerance": tolerance}
     cli.emit(result, _summaries.verification(tally, providers, tolerance), as_json=as_json)
