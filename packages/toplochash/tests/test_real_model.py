@@ -1,6 +1,7 @@
 """SmolLM2-135M-Instruct. The benchmarks cover every kind of provider, on more prompts."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,8 +18,26 @@ from toplochash.cli import main
 FROZEN = Path(__file__).parent / "frozen"
 
 
-def test_stored_limits_pass_honest_receipts_and_catch_int8_which_the_papers_do_not():
-    model, tokenizer = models.load(REAL_MODEL, dtype="bfloat16")
+@pytest.fixture(scope="module")
+def loaded():
+    return models.load(REAL_MODEL, dtype="bfloat16")
+
+
+def test_frozen_journals_resume_without_a_forward_pass(loaded, tmp_path, monkeypatch):
+    model, tokenizer = loaded
+    kept = shutil.copytree(FROZEN, tmp_path / "frozen")
+    monkeypatch.delattr(Runner, "states")
+    profile = tl.calibrate(model, tokenizer, journal=kept / "toplochash.calibration-1.jsonl")
+    assert profile == tl.Profile.load(FROZEN / "toplochash.profile-1.json")
+    twice = [tl.Receipt.load(FROZEN / "toplochash-1.json")] * 2
+    out = kept / "toplochash.verdicts-1.jsonl"
+    first, second = tl.verify_many(model, twice, profile, tokenizer=tokenizer, out=out)
+    assert (first.ok, len(first.blocks), first.provider) == (True, 2, "north")
+    assert "a replay" in second.reasons[0]
+
+
+def test_stored_limits_pass_honest_receipts_and_catch_int8_which_the_papers_do_not(loaded):
+    model, tokenizer = loaded
     profile = tl.Profile.load(FROZEN / "toplochash.profile-1.json")
     prompt = tokens.prompt_ids(tokenizer, "Describe a windmill in detail.")
     (honest,) = tl.generate(model, [prompt], max_new_tokens=18, temperature=0.8, top_p=0.9, seed=0)
