@@ -84,6 +84,14 @@ def test_each_bad_line_is_rejected_and_later_ones_are_checked(model, receipt, tm
     assert last.ok
 
 
+def test_objects_that_no_file_could_hold_do_not_stop_a_run(model, receipt, tmp_path):
+    endless = []
+    endless.append(endless)
+    odd = [object(), {"provider": "\ud800"}, {"proofs": endless}, replace(receipt, proofs=endless)]
+    verdicts = tl.verify_many(model, [*odd, receipt], out=tmp_path / "out.jsonl")
+    assert [verdict.ok for verdict in verdicts] == [False] * len(odd) + [True]
+
+
 def test_replays_are_rejected_and_a_forgery_cannot_use_up_an_id(model, receipt):
     forged, renamed = replace(receipt, proofs=[]), replace(receipt, request_id="r2")
     verdicts = list(tl.verify_many(model, [forged, receipt, receipt, renamed]))

@@ -194,6 +194,6 @@ def _claims(verdict: Verdict, draw: str | None) -> list[tuple[str, str]]:
 def digest(value: object) -> str:
     try:
         text = json.dumps(plain(value), sort_keys=True)
-    except (ValueError, TypeError):  # no receipt, so its verdict is a rejection whatever it holds
+    except (ValueError, TypeError, RecursionError):  # not JSON, so not from a file
         text = ""
     return hashlib.sha256(text.encode()).hexdigest()[:32]

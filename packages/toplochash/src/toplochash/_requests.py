@@ -127,11 +127,14 @@ def _asks(messages: list[dict[str, str]], prompt_ids: list[int], tokenizer: Any)
 
 
 def _says(text: str, receipt: Receipt, tokenizer: Any) -> bool:
-    if text == decode(tokenizer, receipt.output_ids):
-        return True
-    # SentencePiece drops a leading space, which engines keep by decoding after the prompt.
-    prompt = decode(tokenizer, receipt.prompt_ids)
-    return prompt + text == decode(tokenizer, receipt.prompt_ids + receipt.output_ids)
+    try:
+        if text == decode(tokenizer, receipt.output_ids):
+            return True
+        # SentencePiece drops a leading space, which engines keep by decoding after the prompt.
+        prompt = decode(tokenizer, receipt.prompt_ids)
+        return prompt + text == decode(tokenizer, receipt.prompt_ids + receipt.output_ids)
+    except (LookupError, TypeError):  # a model may have ids that its tokenizer lacks
+        return False
 
 
 def decode(tokenizer: Any, ids: list[int]) -> str:

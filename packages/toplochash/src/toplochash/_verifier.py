@@ -203,4 +203,6 @@ class Verifier:
 def label(content: object, name: str) -> str | None:
     """A short text field of something that may not be a receipt at all."""
     value = content.get(name) if isinstance(content, Mapping) else getattr(content, name, None)
-    return value if isinstance(value, str) and len(value) <= MAX_LABEL else None
+    if not isinstance(value, str) or len(value) > MAX_LABEL:
+        return None
+    return value.encode(errors="backslashreplace").decode()  # so that a verdict can be saved

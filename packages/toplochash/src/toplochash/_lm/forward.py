@@ -26,9 +26,7 @@ class Runner:
     """A causal language model, which is left as it was found."""
 
     def __init__(self, model: Any) -> None:
-        # Adapters live inside the layers, so their wrapper, like torch.compile's, can be skipped.
-        model = getattr(model, "_orig_mod", model)
-        self.model = model = model.get_base_model() if hasattr(model, "get_base_model") else model
+        self.model = model = _unwrapped(model)
         head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
         if head is None or not hasattr(model, "generate") or model.config.is_encoder_decoder:
             raise InputError(f"{type(model).__name__} is not a transformers causal language model")
@@ -111,3 +109,13 @@ class Runner:
         """Its own first, then those of sdpa and eager that it also has."""
         others = ["sdpa", "eager"] if self.model._supports_sdpa else ["eager"]
         return list(dict.fromkeys([self.model.config._attn_implementation, *others]))
+
+
+def _unwrapped(model: Any) -> Any:
+    """Without torch.compile's wrapper, and without PEFT's, whose adapters live in the layers."""
+    model = getattr(model, "_orig_mod", model)
+    if not hasattr(model, "get_base_model"):
+        return model
+    if model.active_peft_config.is_prompt_learning:
+        raise InputError("an adapter that adds virtual tokens is not supported: they have no ids")
+    return model.get_base_model()
