@@ -32,6 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}")
+    torch.set_num_threads(1)
     print(f"CPU: {platform.machine()} {binding.get_host_cpu_name()}; torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as temporary:
         work = arguments.work or Path(temporary)

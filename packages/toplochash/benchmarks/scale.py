@@ -67,7 +67,6 @@ def stream_peak(n_rows: int) -> float:
 
 
 def run() -> None:
-    torch.set_num_threads(1)
     torch.manual_seed(0)
     config = transformers.LlamaConfig(num_attention_heads=4, **SHAPE)
     model = transformers.LlamaForCausalLM(config).bfloat16().eval()

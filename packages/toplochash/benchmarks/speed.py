@@ -36,7 +36,6 @@ def microseconds_per_block(x: torch.Tensor, given: object) -> dict[str, float]:
 
 
 def hashing() -> None:
-    torch.set_num_threads(1)
     gaussian = torch.randn(ROWS, WIDTH, generator=torch.Generator().manual_seed(0))
     outliers = gaussian.clone()
     outliers[:, 17::509] *= 30
@@ -63,7 +62,6 @@ def hashing() -> None:
 
 
 def cost() -> None:
-    torch.set_num_threads(1)
     model, tokenizer = models.load(MODEL, dtype="bfloat16", device="cpu")
     ids = torch.tensor([tokens.prompt_ids(tokenizer, "Write a long story about a river ferry.")])
     length = {"max_new_tokens": 128}
