@@ -1,6 +1,7 @@
 """What a calibrated verifier accepts and rejects on SmolLM2-135M-Instruct, on unseen prompts.
 
-Every provider here generates its own tokens, in padded batches of 16. The prompts are model-written.
+Providers generate in padded batches of 16, but for those that are `prefilled`. The prompts are
+model-written.
 """
 
 import json
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from showing import MODEL, span, table, target
@@ -16,6 +18,7 @@ import toplochash
 from assaykit import artifacts
 from assaykit.lm import models, tokens
 from toplochash import Profile, Receipt, Verdict
+from toplochash._bulk import digest
 from toplochash._lm import controls
 from toplochash._lm.forward import Runner
 
@@ -33,7 +36,6 @@ ALTERATIONS = {
     "int8": lambda: controls.int8,
     "int4": lambda: controls.int4,
     "1.5% noise": lambda: controls.noise(0.015, seed=1),
-    "0.3% noise": lambda: controls.noise(0.003, seed=1),
 }
 
 
@@ -87,7 +89,9 @@ def prefilled(receipts: list[Receipt], outputs: list[list[int]], model=None) -> 
 
 def checked(work: Path, receipts: list[Receipt], *, sampling: bool) -> list[Verdict]:
     claims = receipts if sampling else [replace(r, sampling=None) for r in receipts]
-    return list(toplochash.verify_many(loaded()[0], claims, profile_in(work)))
+    model = loaded()[0]
+    out = work / f"verdicts-{digest([claims, model.config._attn_implementation])}.jsonl"
+    return list(toplochash.verify_many(model, claims, profile_in(work), out=out))
 
 
 def n_rejected(verdicts: list[Verdict]) -> int:
@@ -106,8 +110,11 @@ def proof_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
     yield "honest", honest
     with Runner(loaded()[0]).attention("eager"):
         yield "honest, checked under eager attention", honest
-    single = models.load(MODEL, dtype="float32")[0]
-    yield "float32, rounded to bfloat16", prefilled(honest, [r.output_ids for r in honest], single)
+    outputs, single = [r.output_ids for r in honest], models.load(MODEL, dtype="float32")[0]
+    yield "float32, rounded to bfloat16", prefilled(honest, outputs, single)
+    with controls.AlteredWeights(Runner(loaded()[0]), controls.noise(0.003, seed=1)):
+        faint = prefilled(honest, outputs)
+    yield "0.3% noise", faint
     for name in ALTERATIONS:
         yield name, served(work, name)
     yield "one word changed", served(work, "word", system=SYSTEM.replace("helpful", "friendly"))
@@ -184,17 +191,13 @@ def sampling(work: Path) -> None:
 
 
 def marketplace(work: Path) -> None:
-    sent = {
-        "a": served(work, "honest"),
-        "b": served(work, "greedy", temperature=0),
-        "c": served(work, "int8"),
-        "d": served(work, "top-p", top_p=0.9, seed=2000),
-        "e": served(work, "hot", temperature=1.0, top_p=0.95, seed=3000),
-    }
-    receipts = [replace(sent[name][i], provider=name) for i in range(16) for name in sent]
+    """Four providers share the honest receipts, of all three kinds, and c serves int8."""
+    honest = [receipt for _, receipts in islice(sampling_cases(work), 3) for receipt in receipts]
+    receipts = [replace(r, provider="abde"[i % 4]) for i, r in enumerate(honest)]
+    receipts += [replace(r, provider="c") for r in served(work, "int8")[:12]]
     providers = toplochash.judge_providers(checked(work, receipts, sampling=True), profile_in(work))
     table(
-        ["Provider", "Rejected, of 16", "Verdict"],
+        ["Provider", "Rejected, of 12", "Verdict"],
         ([p.provider, p.rejected, p.verdict] for p in providers),
     )
     target(
