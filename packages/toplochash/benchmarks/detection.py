@@ -177,7 +177,7 @@ def sampling(work: Path) -> None:
                 n_rejected(without),
                 warned,
                 n_rejected(verdicts),
-                margins and span(margins, 3) or "",
+                span(margins, 3) if margins else "",
             ]
         )
         is_met &= n_rejected(verdicts) == (0 if "honest" in name else 16) and not n_rejected(

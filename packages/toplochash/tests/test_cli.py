@@ -51,7 +51,8 @@ def test_calibrate_generate_and_verify(run):
     assert {path.name for path in Path().iterdir()} == {"prompts.txt", "p.json"}
 
     made = run(
-        "generate --prompt Hi --system Brief --request-id 7 --out r.json --temperature 1 --seed 0 --max-new-tokens 9 --dtype float16 --json"
+        "generate --prompt Hi --system Brief --request-id 7 --out r.json --temperature 1 "
+        "--seed 0 --max-new-tokens 9 --dtype float16 --json"
     )
     assert made | {"text": ""} == {"text": "", "tokens": 9, "proof_bytes": 516, "receipt": "r.json"}
     write("expect.json", {"text": made["text"], "request_id": "7", "sampling": {"seed": 0}})

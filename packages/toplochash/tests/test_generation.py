@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 import toplochash as tl
 from assaykit import InputError
 from tiny_models import FAMILIES
-from toplochash._lm.arithmetic import Widened
+from toplochash._lm import arithmetic
 from toplochash._lm.forward import Runner
 from toplochash._sampling import margin, margin_problem
 
@@ -132,15 +132,25 @@ def test_the_verifiers_logits_are_the_models_own(family, settings):
     )
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_widened_products_change_no_more_than_rounding_does(family):
-    model = small_model(family)
-    model.set_attn_implementation("eager")
-    plain = rows_of(model, list(range(2, 40)), [0])
-    with Widened():
-        widened = rows_of(model, list(range(2, 40)), [0])
-    assert widened.dtype == torch.bfloat16
-    assert (widened == plain).float().mean() > 0.8
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x, w, b: torch.nn.functional.linear(x[None], w, b),
+        lambda x, w, b: torch.addmm(b, x, w.T),
+        lambda x, w, b: torch.matmul(x, w.T),
+    ],
+    ids=["linear", "addmm", "matmul"],
+)
+def test_widened_products_are_rounded_once(product, dtype, monkeypatch):
+    monkeypatch.setattr(arithmetic, "SLICE", 30 * 200)
+    generator = torch.Generator().manual_seed(0)
+    operands = [torch.randn(s, generator=generator).to(dtype) for s in ((50, 200), (70, 200), 70)]
+    with arithmetic.Widened():
+        widened = product(*operands)
+    exact = product(*(operand.double() for operand in operands)).to(dtype)
+    torch.testing.assert_close(widened, exact)
+    assert (widened == exact).float().mean() > 0.99
 
 
 @pytest.mark.parametrize("skip_prefill", [False, True])
