@@ -51,34 +51,27 @@ class Sampling:
         values = np.asarray(logits.detach().cpu().double() if is_tensor(logits) else logits, float)
         if values.ndim != 1 or not values.size or not np.isfinite(values.max()):
             raise InputError("logits must be one row, without NaN and with a finite maximum")
-        scores = _perturbed(self, values, whole_number("position", position, 0, MAX_SEED))
+        edge = -np.inf
         if self.temperature and self.top_p < 1:
             (edge,) = _lowest_kept(values, self.temperature, [self.top_p])
-            scores = np.where(values >= edge, scores, -np.inf)
-        return int(scores.argmax())
-
-
-def gumbel_noise(seed: int, position: int, size: int) -> Vector:
-    raw = np.random.Philox(key=np.array([seed, position], np.uint64)).random_raw(size)
-    noise: Vector = -np.log(-np.log(((raw >> np.uint64(12)) + 0.5) / 2**52))
-    return noise
+        kept = np.flatnonzero(values >= edge)
+        scores = _perturbed(self, values, whole_number("position", position, 0, MAX_SEED), kept)
+        return int(kept[scores.argmax()])
 
 
 def margin(sampling: Sampling, logits: Vector, position: int, token: int) -> float:
     """By how many logits `token` lost the draw; 0 if the verifier would have chosen it too."""
     if not np.isfinite(logits.max()) or not np.isfinite(logits[token]):
         return MAX_MARGIN
-    scores = _perturbed(sampling, logits, position)
+    rivals_from, outside_by = -np.inf, 0.0
     if sampling.temperature and sampling.top_p < 1:
         masses = [sampling.top_p - MASS_SLACK, sampling.top_p + MASS_SLACK]
         inner, outer = _lowest_kept(logits, sampling.temperature, masses)
         # Surely in the provider's set: what is well inside ours, or well above its own token.
-        surely_kept = logits >= min(inner, logits[token]) + LOGIT_SLACK
-        best = scores.max(where=surely_kept, initial=-np.inf)
-        lost_by = max(best - scores[token], outer - logits[token])
-    else:
-        lost_by = scores.max() - scores[token]
-    return float(min(max(lost_by, 0), MAX_MARGIN))
+        rivals_from, outside_by = min(inner, logits[token]) + LOGIT_SLACK, outer - logits[token]
+    contenders = np.append(np.flatnonzero(logits >= rivals_from), token)
+    scores = _perturbed(sampling, logits, position, contenders)
+    return float(min(max(scores.max() - scores[-1], outside_by), MAX_MARGIN))
 
 
 def margin_problem(margins: Sequence[float]) -> str | None:
@@ -101,10 +94,14 @@ def probability(logits: Vector, token: int) -> float:
     return float(weights[token] / weights.sum())
 
 
-def _perturbed(sampling: Sampling, logits: Vector, position: int) -> Vector:
+def _perturbed(sampling: Sampling, logits: Vector, position: int, ids: NDArray[np.intp]) -> Vector:
+    """These tokens' logits, plus temperature times their Gumbel noise."""
     if not sampling.temperature:
-        return logits
-    return logits + sampling.temperature * gumbel_noise(sampling.seed, position, len(logits))
+        return logits[ids]
+    stream = np.random.Philox(key=np.array([sampling.seed, position], np.uint64))
+    uniform = ((stream.random_raw(len(logits))[ids] >> np.uint64(12)) + 0.5) / 2**52
+    scores: Vector = logits[ids] + sampling.temperature * -np.log(-np.log(uniform))
+    return scores
 
 
 def _lowest_kept(logits: Vector, temperature: float, masses: Sequence[float]) -> list[float]:

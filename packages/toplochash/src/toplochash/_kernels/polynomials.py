@@ -58,14 +58,6 @@ def _scale(a: Array, factors: Array) -> None:
 
 
 @step
-def _dot(a: Array, b: Array) -> Any:
-    total = a.dtype.type(0)
-    for i in range(len(a)):
-        total += _product(a[i], b[i])
-    return _reduced(total)
-
-
-@step
 def _fill_powers(indices: Array, modulus: int, powers: Array) -> None:
     """Row t becomes x**t, for the points x = index mod m."""
     for i in range(len(indices)):
@@ -96,16 +88,47 @@ def _eight(a: Array) -> tuple[Any, ...]:
 
 
 @step
-def _vanishing(points: Array, prime: Any, out: Array, spare: Array) -> None:
-    """M = the product of (x - point), in ascending powers. Both arrays hold k + 1 values."""
-    before, after = (spare, out) if len(points) % 2 else (out, spare)
-    before[0] = 1
-    for degree in range(len(points)):
-        negated = _reduced(prime - points[degree])
-        after[0], after[degree + 1] = _reduced(_product(before[0], negated)), 1
-        for j in range(degree):
-            after[j + 1] = _reduced(before[j] + _product(before[j + 1], negated))
-        before, after = after, before
+def _add_convolution(taps: Array, padded: Array, out: Array) -> None:
+    """Add the product of eight terms and a polynomial, which `padded` holds after seven zeros."""
+    t0, t1, t2, t3, t4, t5, t6, t7 = _eight(taps)
+    for j in range(len(out)):
+        total = out[j] + _product(t7, padded[j]) + _product(t6, padded[j + 1])
+        total += _product(t5, padded[j + 2]) + _product(t4, padded[j + 3])
+        total += _product(t3, padded[j + 4]) + _product(t2, padded[j + 5])
+        total += _product(t1, padded[j + 6]) + _product(t0, padded[j + 7])
+        out[j] = _reduced(total)
+
+
+@step
+def _vanishing(points: Array, prime: Any, padded: Array, spare: Array, factor: Array) -> None:
+    """D = the product of (1 - x z) over the points x, eight at a time, after seven zeros."""
+    for j in range(len(padded)):
+        padded[j] = spare[j] = j == STRIDE - 1
+    for first in range(0, len(points), STRIDE):
+        for u in range(STRIDE + 1):
+            factor[u] = u == 0
+        for degree in range(min(STRIDE, len(points) - first)):
+            negated = prime - points[first + degree]
+            for u in range(degree, -1, -1):
+                factor[u + 1] = _reduced(factor[u + 1] + _product(factor[u], negated))
+        for j in range(first + STRIDE):
+            spare[j] = padded[j]
+        _add_convolution(factor[1:], spare, padded[STRIDE : first + 2 * STRIDE])
+
+
+@step
+def _eight_moments(weights: Array, powers: Array, out: Array) -> None:
+    """The sums of w x**t for t below eight. Each w is then multiplied by x**8, for the next."""
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = weights.dtype.type(0)
+    for i in range(len(weights)):
+        w = weights[i]
+        s0, s1 = s0 + w, s1 + _product(w, powers[1, i])
+        s2, s3 = s2 + _product(w, powers[2, i]), s3 + _product(w, powers[3, i])
+        s4, s5 = s4 + _product(w, powers[4, i]), s5 + _product(w, powers[5, i])
+        s6, s7 = s6 + _product(w, powers[6, i]), s7 + _product(w, powers[7, i])
+    for t, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        out[t] = _reduced(total)
+    _scale(weights, powers[STRIDE])
 
 
 @step
@@ -141,32 +164,33 @@ def _separating_modulus(indices: Array, prime: Any, taken: Array) -> Any:
 def interpolate(indices: Array, values: Array, prime: Any, proofs: Array) -> None:
     """Fill `proofs`, [blocks, k + 1], with m and the coefficients. `prime` has the field's type.
 
-    In Lagrange's form, with w = y / M'(x) at each point and s[t] the sum of w x**t, coefficient j
-    is the sum over t of M[j + 1 + t] s[t].
+    In Lagrange's form, M is the product of (z - x) over the points, and each has the weight
+    w = y / M'(x). With D as M reversed, the coefficients from the highest power down are the first
+    k of D times the series whose term t is the sum of w x**t.
     """
     n_blocks, k = indices.shape
-    powers, work = np.full((STRIDE + 1, k), prime), np.full((3, k), prime)
-    weights, slopes, sums = work[0], work[1], work[2]
-    vanishing, spare = np.full(k + 1, prime), np.full(k + 1, prime)
-    derivative = np.full(k + -k % STRIDE, prime - prime)
-    taken = np.zeros(SMALL_PRIME, np.uint8)
+    size, zero = k + -k % STRIDE, prime - prime
+    powers, pair = np.full((STRIDE + 1, k), zero), np.full((2, k), zero)
+    weights, slopes = pair[0], pair[1]
+    padded, spare = np.full(size + STRIDE, zero), np.full(size + STRIDE, zero)
+    derivative, descending = np.full(size, zero), np.full(size, zero)
+    short, taken = np.full(STRIDE + 1, zero), np.zeros(SMALL_PRIME, np.uint8)
     for b in range(n_blocks):
         proofs[b, 0] = modulus = _separating_modulus(indices[b], np.int64(prime), taken)
         if not modulus:
             return
         _fill_powers(indices[b], modulus, powers)
-        _vanishing(powers[1], prime, vanishing, spare)
+        _vanishing(powers[1], prime, padded, spare, short)
         for j in range(k):
-            derivative[j] = _reduced(_product(vanishing[j + 1], np.uint64(j + 1)))
-            weights[j] = values[b, j]
+            derivative[j] = _reduced(_product(padded[STRIDE + k - 2 - j], np.uint64(j + 1)))
+            weights[j], descending[j] = values[b, j], zero
         _horner(derivative, powers, slopes)
         _divide(weights, slopes, prime)
-        for t in range(k):
-            sums[t] = _dot(weights, powers[t % STRIDE])
-            if t % STRIDE == STRIDE - 1:
-                _scale(weights, powers[STRIDE])
+        for first in range(0, k, STRIDE):
+            _eight_moments(weights, powers, short)
+            _add_convolution(short, padded, descending[first:])
         for j in range(k):
-            proofs[b, j + 1] = _dot(vanishing[j + 1 :], sums)
+            proofs[b, k - j] = descending[j]
 
 
 @kernel

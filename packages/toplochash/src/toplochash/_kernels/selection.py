@@ -17,15 +17,30 @@ from numpy.typing import NDArray
 from . import kernel, step
 
 GROUP = 64  # one bit of a mask for each value
+PAGE, CACHE_LINE = 4096, 64  # bytes
 
 Words = NDArray[Any]
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+
+
+def _prefetch(builder: Any, address: Any, n_bytes: int) -> None:
+    """Ask for what lies a page ahead, where the processor does not look. It cannot fault."""
+    int32, first = ir.IntType(32), builder.bitcast(address, cgutils.voidptr_t)
+    shape = ir.FunctionType(ir.VoidType(), [first.type, int32, int32, int32])
+    prefetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    for offset in range(PAGE, PAGE + n_bytes, CACHE_LINE):
+        line = builder.gep(first, [int32(offset)])
+        builder.call(prefetch, [line, int32(0), int32(3), int32(1)])  # to read, keep, as data
 
 
 def _load_magnitudes(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
     """A group as one LLVM vector, which is lowered to whatever SIMD the processor has."""
     bits = array_type.dtype.bitwidth
     vector = ir.VectorType(ir.IntType(bits), GROUP)
-    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+    first = _address(context, builder, array_type, array, start)
     group = builder.load(builder.bitcast(first, vector.as_pointer()), typ=vector, align=bits // 8)
     return builder.and_(group, ir.Constant(vector, [2 ** (bits - 1) - 1] * GROUP))
 
@@ -33,6 +48,8 @@ def _load_magnitudes(context: Any, builder: Any, array_type: Any, array: Any, st
 @intrinsic  # type: ignore[untyped-decorator]
 def _group_maximum(_: Any, words: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        n_bytes = GROUP * words.dtype.bitwidth // 8
+        _prefetch(builder, _address(context, builder, words, *args), n_bytes)
         group = _load_magnitudes(context, builder, words, *args)
         shape = ir.FunctionType(group.type.element, [group.type])
         name = f"llvm.vector.reduce.umax.v{GROUP}{group.type.element}"
@@ -77,14 +94,25 @@ def _count_reaching(padded: Words, n: int, bound: int) -> int:
 
 @step
 def _kth_largest(padded: Words, n: int, k: int) -> int:
-    """Of the first n magnitudes, found bit by bit; 0 if n < k. It zeroes the group after them."""
+    """Of the first n magnitudes, by bisection; 0 if n < k. It zeroes the group after them."""
     for i in range(GROUP):
         padded[n + i] = 0
-    found = 0
-    for bit in range(8 * padded.itemsize - 2, -1, -1):
-        trial = found | (1 << bit)
-        found = trial if _count_reaching(padded, n, trial) >= k else found
-    return found
+    if n < k:
+        return 0
+    high = 0
+    for start in range(0, n, GROUP):
+        high = max(high, _group_maximum(padded, start))
+    # Activations span few powers of two, so step down from the top before halving.
+    reach = (1 << (8 * padded.itemsize - 9)) - 1
+    low = max(high - reach, 0)
+    while _count_reaching(padded, n, low) < k:
+        high, reach = low - 1, 4 * reach
+        low = max(high - reach, 0)
+    while low < high:
+        middle = (low + high + 1) >> 1
+        is_reached = _count_reaching(padded, n, middle) >= k
+        low, high = middle if is_reached else low, high if is_reached else middle - 1
+    return low
 
 
 @step

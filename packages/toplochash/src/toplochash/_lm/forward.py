@@ -59,7 +59,8 @@ class Runner:
         unmasked = torch.ones_like(ids["attention_mask"])
         with self.running():
             batch = self.body(input_ids=ids["input_ids"], attention_mask=unmasked, use_cache=False)
-        return [rows[: len(s)] for rows, s in zip(batch.last_hidden_state, sequences, strict=True)]
+        padded = batch.last_hidden_state.to(self.model.dtype)  # some families keep them wider
+        return [rows[: len(s)] for rows, s in zip(padded, sequences, strict=True)]
 
     def states_in_batches(
         self, sequences: Sequence[Sequence[int]], most: int

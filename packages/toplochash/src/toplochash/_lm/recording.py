@@ -50,7 +50,8 @@ class Recorder:
         self._fed.append(ids.clone())
 
     def _after(self, _: Any, __: Any, output: Any) -> None:
-        self._states.append(output[0].detach().clone())  # a compiled model reuses its buffers
+        # Copied, because a compiled model reuses its buffers.
+        self._states.append(output[0].detach().to(self._runner.model.dtype, copy=True))
 
     def receipts(self, output: Any, *, end_ids: Collection[int] | None = None) -> list[Receipt]:
         """One for each row of what `generate` returned, up to and with its first end token.
