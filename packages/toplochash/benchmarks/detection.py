@@ -32,11 +32,7 @@ TASKS = [
 PROMPTS = [task.format(topic) for topic in TOPICS for task in TASKS]
 SYSTEM = "You are a helpful assistant. Answer fully and clearly."
 N_TOKENS = 98  # 97 rows after the prompt: three blocks, and a tail of one row
-ALTERATIONS = {
-    "int8": lambda: controls.int8,
-    "int4": lambda: controls.int4,
-    "1.5% noise": lambda: controls.noise(0.015, seed=1),
-}
+QUANTISERS = {"int8": controls.int8, "int4": controls.int4}
 
 
 @cache
@@ -62,8 +58,8 @@ def served(work: Path, name: str, *, system: str = SYSTEM, **settings) -> list[R
     path = work / f"{name}.jsonl"
     if not path.exists():
         model = loaded()[0]
-        cheating = name in ALTERATIONS and controls.AlteredWeights(
-            Runner(model), ALTERATIONS[name](), keep=True
+        cheating = name in QUANTISERS and controls.altered_weights(
+            Runner(model), QUANTISERS[name], keep=True
         )
         settings = {"max_new_tokens": N_TOKENS, "temperature": 0.8, "seed": 1000} | settings
         with cheating or nullcontext():
@@ -112,10 +108,11 @@ def proof_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
         yield "honest, checked under eager attention", honest
     outputs, single = [r.output_ids for r in honest], models.load(MODEL, dtype="float32")[0]
     yield "float32, rounded to bfloat16", prefilled(honest, outputs, single)
-    with controls.AlteredWeights(Runner(loaded()[0]), controls.noise(0.003, seed=1)):
-        faint = prefilled(honest, outputs)
-    yield "0.3% noise", faint
-    for name in ALTERATIONS:
+    for share in (0.003, 0.015):
+        with controls.altered_weights(Runner(loaded()[0]), controls.noise(share, seed=1)):
+            noisy = prefilled(honest, outputs)
+        yield f"{share:.1%} noise", noisy
+    for name in QUANTISERS:
         yield name, served(work, name)
     yield "one word changed", served(work, "word", system=SYSTEM.replace("helpful", "friendly"))
     edits = [[*r.output_ids[:20], r.output_ids[20] ^ 1, *r.output_ids[21:]] for r in honest]

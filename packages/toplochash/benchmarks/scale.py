@@ -28,7 +28,7 @@ def write_receipts(model, path: Path) -> None:
     for provider in PROVIDERS:
         alter = controls.int4 if provider == CHEAT else lambda weight: weight
         lengths = np.sort(rng.integers(5, 201, PER_PROVIDER))
-        with controls.AlteredWeights(Runner(model), alter, keep=True):
+        with controls.altered_weights(Runner(model), alter, keep=True):
             for batch in lengths.reshape(-1, 100):
                 prompts = [rng.integers(3, 512, n).tolist() for n in batch]
                 for receipt in toplochash.generate(model, prompts, max_new_tokens=16, seed=0):

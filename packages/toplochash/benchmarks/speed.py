@@ -1,5 +1,6 @@
 """Hashing beside torch's top-k alone, and verifying beside generating. One thread."""
 
+import timeit
 from collections.abc import Callable
 from statistics import median
 from time import perf_counter
@@ -13,15 +14,12 @@ from assaykit.lm import models, tokens
 ROWS, WIDTH, BLOCKS = 1024, 4096, 32
 
 
-def medians(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def medians(calls: dict[str, Callable[[], object]], rounds: int, repeats: int) -> dict[str, float]:
     """Seconds. The calls take turns, so that a busy spell slows all of them alike."""
     times = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            call()  # each is timed warm
-            started = perf_counter()
-            call()
-            times[name].append(perf_counter() - started)
+            times[name] += timeit.repeat(call, number=1, repeat=1 + repeats)[1:]  # timed warm
     return {name: median(values) for name, values in times.items()}
 
 
@@ -32,7 +30,7 @@ def microseconds_per_block(x: torch.Tensor, given: object) -> dict[str, float]:
         "build": lambda: toplochash.build_proofs_bytes(given, skip_prefill=True),
         "verify": lambda: toplochash.verify_proofs_bytes(given, proofs, skip_prefill=True),
     }
-    return {name: seconds / BLOCKS * 1e6 for name, seconds in medians(calls, 41).items()}
+    return {name: seconds / BLOCKS * 1e6 for name, seconds in medians(calls, 15, 7).items()}
 
 
 def hashing() -> None:
@@ -75,7 +73,7 @@ def cost() -> None:
         started = perf_counter()
         (receipt,) = toplochash.generate(model, ids, seed=0, **length, **settings)
         generating, n = perf_counter() - started, len(receipt.output_ids)
-        checking = medians({name: lambda r=receipt: toplochash.verify(model, r)}, 3)[name]
+        checking = medians({name: lambda r=receipt: toplochash.verify(model, r)}, 1, 3)[name]
         ratios.append(plain * n / 128 / checking)
         rows.append(
             [f"`generate`, {name}", n, f"{generating:.2f}", f"{checking:.2f}", f"{ratios[-1]:.1f}"]

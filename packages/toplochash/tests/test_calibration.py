@@ -10,7 +10,7 @@ import torch
 import toplochash as tl
 from assaykit import InputError
 from toplochash._calibration import false_rejection_bound, fit
-from toplochash._lm import controls
+from toplochash._lm import arithmetic, controls
 from toplochash._lm.forward import Runner
 from toplochash._trials import Trial, Trials
 
@@ -72,7 +72,7 @@ def test_a_profile_passes_unseen_honest_receipts_and_rejects_int4(tokenizer, dty
     assert not {"int4", "changed prompt"} & set(profile.missed)
     call = {"max_new_tokens": 18, "topk": 64, "decode_batching_size": 16}
     assert all(tl.verify_many(model, tl.generate(model, [[5, 6], [7] * 20], **call), profile))
-    with controls.AlteredWeights(Runner(model), controls.int4):
+    with controls.altered_weights(Runner(model), controls.int4):
         (cheap,) = tl.generate(model, [[5, 6]], **call)
     assert not tl.verify(model, cheap, profile).blocks[0].ok
 
@@ -86,7 +86,7 @@ def test_a_profile_knows_its_weights_by_any_name(model, receipt, profile):
 def test_trusted_receipts_widen_the_limits_and_what_is_then_missed_is_told(
     model, tokenizer, receipt, profile
 ):
-    with controls.AlteredWeights(Runner(model), controls.noise(0.03, seed=0), keep=True):
+    with controls.altered_weights(Runner(model), controls.noise(0.03, seed=0), keep=True):
         (rough,) = tl.generate(model, [receipt.prompt_ids], max_new_tokens=34)
     rough = replace(rough, sampling=None)
     with pytest.warns(UserWarning, match="do not reliably catch: int8 .0 of 4 caught"):
@@ -122,10 +122,18 @@ def test_a_control_computes_as_a_model_with_quantised_weights_does(family):
         if weight.ndim == 2 and any(part in name for part in ("attn", "mlp")):
             scale = weight.data.abs().amax(dim=int(family == "llama"), keepdim=True) / 127
             weight.data = (weight.data / scale).round() * scale
-    with controls.AlteredWeights(Runner(model), controls.int8):
+    with controls.altered_weights(Runner(model), controls.int8):
         altered = rows_of(model, [5, 6, 7], [0])
     torch.testing.assert_close(altered, rows_of(quantised, [5, 6, 7], [0]))
     assert not torch.allclose(altered, rows_of(model, [5, 6, 7], [0]), atol=1e-3)
+
+
+def test_a_kept_control_alters_each_layer_once_even_where_products_are_widened(model, monkeypatch):
+    monkeypatch.setattr(arithmetic, "_is_slow", lambda _: True)
+    seen = []
+    with controls.altered_weights(Runner(model), lambda w: seen.append(w) or w, keep=True):
+        tl.generate(model, [[5, 6]] * 8, max_new_tokens=3)
+    assert len(seen) == 2 * 7
 
 
 @pytest.mark.parametrize("prompts", [[], [""], "one text", [3], [[{"role": "user"}]]])

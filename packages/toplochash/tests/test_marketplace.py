@@ -23,7 +23,7 @@ def market(model):
     prompts = [[5 + i, *range(10, 10 + 7 * i % 30)] for i in range(200)]
     settings = {"max_new_tokens": 4, "temperature": 1}
     honest = tl.generate(model, prompts, seed=0, **settings)
-    with controls.AlteredWeights(Runner(model), controls.int4, keep=True):
+    with controls.altered_weights(Runner(model), controls.int4, keep=True):
         honest[3::5] = tl.generate(model, prompts[3::5], seed=500, **settings)
     return [replace(r, provider="abcde"[i % 5], request_id=f"r{i}") for i, r in enumerate(honest)]
 

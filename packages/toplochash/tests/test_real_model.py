@@ -46,7 +46,7 @@ def test_stored_limits_pass_honest_receipts_and_catch_int8_which_the_papers_do_n
     assert not tl.verify(model, replace(honest, sampling=replace(honest.sampling, seed=1))).ok
 
     runner = Runner(model)
-    with controls.AlteredWeights(runner, controls.int8):
+    with controls.altered_weights(runner, controls.int8):
         (rows,) = runner.states([prompt + honest.output_ids[:-1]])
     cheap = tl.build_receipt(prompt, honest.output_ids, rows, model=REAL_MODEL)
     assert (tl.verify(model, cheap).ok, tl.verify(model, cheap, profile).ok) == (True, False)

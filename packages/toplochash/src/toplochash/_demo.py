@@ -61,7 +61,7 @@ def _forgeries(
 
     runner, forged = Runner(model), {}
     for name, alter in (("int8", controls.int8), ("int4", controls.int4)):
-        with controls.AlteredWeights(runner, alter, keep=True):
+        with controls.altered_weights(runner, alter, keep=True):
             (forged[name],) = generate(model, [asked], **settings)
     forged["hidden prompt"] = replace(generate(model, [hidden], **settings)[0], prompt_ids=asked)
     # The cheap model's tokens, with true proofs from one pass of the real one.

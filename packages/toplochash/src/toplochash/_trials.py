@@ -67,7 +67,7 @@ class Trials:
         }
         # A cheat needs no generation of its own: its rows for the same tokens differ as much.
         for name, alter in alterations.items():
-            with controls.AlteredWeights(self.runner, alter):
+            with controls.altered_weights(self.runner, alter):
                 self._add_control(name, [job.fed_ids for job in jobs], jobs, states, trials)
         changed = [
             controls.with_one_word_changed(job.prompt_ids, self.tokenizer) + job.output_ids[:-1]

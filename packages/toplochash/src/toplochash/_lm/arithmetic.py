@@ -4,8 +4,9 @@ There, torch falls back on a loop that is about nine times slower than its float
 sum in float32 and round once, so widening the operands changes only the order of the sum.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -16,14 +17,30 @@ FEWEST_ROWS = 4  # below this, widening a weight costs more than it saves
 SLICE = 2**22  # values of a weight that are widened at a time
 
 _SUPPORT = {torch.bfloat16: "_is_mkldnn_bf16_supported", torch.float16: "_is_mkldnn_fp16_supported"}
+_is_widening = ContextVar("is_widening", default=False)
 
 
-def quick_products(model: Any) -> AbstractContextManager[Any]:
-    """It holds for this thread alone, and touches neither the model nor any global setting."""
+@contextmanager
+def quick_products(model: Any) -> Iterator[None]:
+    """It holds for this thread alone, and touches neither the model nor any global setting.
+
+    Nested, it does nothing, so a mode that was entered in between still sees the real weights.
+    """
+    if _is_widening.get() or not _is_slow(model):
+        yield
+        return
+    token = _is_widening.set(True)
+    try:
+        with Widened():
+            yield
+    finally:
+        _is_widening.reset(token)
+
+
+def _is_slow(model: Any) -> bool:
     if model.device.type != "cpu" or model.dtype not in _SUPPORT:
-        return nullcontext()
-    is_native = getattr(torch.ops.mkldnn, _SUPPORT[model.dtype], lambda: False)()
-    return nullcontext() if is_native else Widened()
+        return False
+    return not getattr(torch.ops.mkldnn, _SUPPORT[model.dtype], lambda: False)()
 
 
 class Widened(TorchFunctionMode):

@@ -1,6 +1,7 @@
 """Stand-ins for dishonest providers. They alter each weight as it is used, never the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -41,13 +42,19 @@ def noise(share: float, seed: int) -> Alteration:
     return alter
 
 
-class AlteredWeights(TorchFunctionMode):
+@contextmanager
+def altered_weights(runner: Runner, alter: Alteration, *, keep: bool = False) -> Iterator[None]:
     """Within it, every linear layer but the head computes with its altered weight.
 
     With `keep`, each is altered once and remembered, which suits generation but doubles memory.
     """
+    # The inner mode goes first. The other way round, it would get a fresh widened copy each time.
+    with runner.running(), _Altering(runner, alter, keep):
+        yield
 
-    def __init__(self, runner: Runner, alter: Alteration, *, keep: bool = False) -> None:
+
+class _Altering(TorchFunctionMode):
+    def __init__(self, runner: Runner, alter: Alteration, keep: bool) -> None:
         self.alter, self.head = alter, runner.head.weight
         self.kept: dict[torch.Tensor, torch.Tensor] | None = {} if keep else None
 
@@ -65,7 +72,7 @@ class AlteredWeights(TorchFunctionMode):
             return self.kept[weight]
         altered = self.alter(weight.float().T).T if transposed else self.alter(weight.float())
         altered = altered.to(weight.dtype).contiguous()
-        if self.kept is not None:
+        if self.kept is not None and isinstance(weight, torch.nn.Parameter):
             self.kept[weight] = altered
         return altered
 
