@@ -75,7 +75,7 @@ def run() -> None:
         write_receipts(model, whole)
         first = whole.read_text().splitlines(keepends=True)[:500]
         part.write_text("".join(first))
-        # Only a calibration would tighten these; the default ones are for trained models.
+        # Fixed limits, a few times the differences between honest runs of so small a model.
         profile = toplochash.Profile("", "bfloat16", toplochash.Limits(16, 1.5, 2))
 
         def in_batches(path: Path) -> object:

@@ -128,7 +128,8 @@ def as_blocks(activations: Any, block_rows: int, skip_prefill: bool, dtype: obje
 
 def _flattened(activations: Sequence[Any]) -> tuple[list[Any], list[int]]:
     """With their sizes. A run of like items is checked once, since there may be thousands."""
-    items, sizes = [], []
+    items: list[Any] = []
+    sizes: list[int] = []
     for _, run in groupby(activations, lambda item: (type(item), getattr(item, "shape", None))):
         alike = list(run)
         _check_one_sequence(alike[0], f"activations[{len(items)}]")
