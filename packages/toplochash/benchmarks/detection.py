@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -32,6 +32,7 @@ TASKS = [
 PROMPTS = [task.format(topic) for topic in TOPICS for task in TASKS]
 SYSTEM = "You are a helpful assistant. Answer fully and clearly."
 N_TOKENS = 98  # 97 rows after the prompt: three blocks, and a tail of one row
+N_SHORT = 41  # for the sampling check, which has more evidence in longer replies
 QUANTISERS = {"int8": controls.int8, "int4": controls.int4}
 
 
@@ -53,8 +54,8 @@ def prompt_ids(system: str = SYSTEM) -> list[list[int]]:
     return [tokens.prompt_ids(loaded()[1], chat) for chat in chats]
 
 
-def served(work: Path, name: str, *, system: str = SYSTEM, **settings) -> list[Receipt]:
-    """One provider's receipts. Whatever it ran, they claim the true prompts."""
+def served(work: Path, name: str, **settings) -> list[Receipt]:
+    """One provider's receipts."""
     path = work / f"{name}.jsonl"
     if not path.exists():
         model = loaded()[0]
@@ -63,11 +64,8 @@ def served(work: Path, name: str, *, system: str = SYSTEM, **settings) -> list[R
         )
         settings = {"max_new_tokens": N_TOKENS, "temperature": 0.8, "seed": 1000} | settings
         with cheating or nullcontext():
-            receipts = toplochash.generate(model, prompt_ids(system), **settings)
-        claimed = [
-            replace(r, prompt_ids=ids) for r, ids in zip(receipts, prompt_ids(), strict=True)
-        ]
-        artifacts.write_text(path, "".join(json.dumps(r.to_dict()) + "\n" for r in claimed))
+            receipts = toplochash.generate(model, prompt_ids(), **settings)
+        artifacts.write_text(path, "".join(json.dumps(r.to_dict()) + "\n" for r in receipts))
     return [Receipt.from_dict(json.loads(line)) for line in path.read_text().splitlines()]
 
 
@@ -114,7 +112,10 @@ def proof_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
         yield f"{share:.1%} noise", noisy
     for name in QUANTISERS:
         yield name, served(work, name)
-    yield "one word changed", served(work, "word", system=SYSTEM.replace("helpful", "friendly"))
+    pairs = list(zip(honest, prompt_ids(SYSTEM.replace("helpful", "friendly")), strict=True))
+    ran = prefilled([replace(r, prompt_ids=ids) for r, ids in pairs], outputs)
+    claims = [replace(r, proofs=other.proofs) for r, other in zip(honest, ran, strict=True)]
+    yield "one word changed", claims
     edits = [[*r.output_ids[:20], r.output_ids[20] ^ 1, *r.output_ids[21:]] for r in honest]
     yield (
         "one output token edited",
@@ -144,14 +145,13 @@ def proofs(work: Path) -> None:
 
 
 def sampling_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
-    honest, greedy = served(work, "honest"), served(work, "greedy", temperature=0)
+    short = partial(served, work, max_new_tokens=N_SHORT)
+    honest, greedy = short("sampled"), short("greedy", temperature=0)
     yield "honest, greedy", greedy
     yield "honest, sampled", honest
-    yield "honest, top-p 0.9", served(work, "top-p", top_p=0.9, seed=2000)
-    yield (
-        "int4 tokens, true proofs",
-        prefilled(honest, [r.output_ids for r in served(work, "int4")]),
-    )
+    yield "honest, top-p 0.9", short("top-p", top_p=0.9, seed=2000)
+    cheap = [r.output_ids[:N_SHORT] for r in served(work, "int4")]
+    yield "int4 tokens, true proofs", prefilled(honest, cheap)
     yield (
         "greedy, claimed as sampled",
         [replace(g, sampling=r.sampling) for g, r in zip(greedy, honest, strict=True)],

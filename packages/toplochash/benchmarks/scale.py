@@ -18,7 +18,7 @@ import toplochash
 from toplochash._lm import controls
 from toplochash._lm.forward import Runner
 
-PROVIDERS, CHEAT, PER_PROVIDER = "abcde", "d", 1000
+PROVIDERS, CHEAT, PER_PROVIDER = "abcde", "d", 400
 SHAPE = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "vocab_size": 512}
 
 
@@ -73,7 +73,7 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         whole, part = Path(folder, "all.jsonl"), Path(folder, "part.jsonl")
         write_receipts(model, whole)
-        first = whole.read_text().splitlines(keepends=True)[:500]
+        first = whole.read_text().splitlines(keepends=True)[:200]
         part.write_text("".join(first))
         # Fixed limits, a few times the differences between honest runs of so small a model.
         profile = toplochash.Profile("", "bfloat16", toplochash.Limits(16, 1.5, 2))
@@ -85,9 +85,9 @@ def run() -> None:
             return sum(toplochash.verify(model, json.loads(line), profile).ok for line in first)
 
         runs = [
-            ("`verify`, one at a time", 500, *measured(singly)),
-            ("`verify_many`", 500, *measured(lambda: in_batches(part))),
-            ("`verify_many`", 5000, *measured(lambda: in_batches(whole))),
+            ("`verify`, one at a time", len(first), *measured(singly)),
+            ("`verify_many`", len(first), *measured(lambda: in_batches(part))),
+            ("`verify_many`", len(PROVIDERS) * PER_PROVIDER, *measured(lambda: in_batches(whole))),
         ]
     table(
         ["Run", "Receipts", "Receipts a second", "Peak resident MiB"],
