@@ -1,7 +1,9 @@
 """Whether an English reply refuses, by rules on its opening. Nothing here is fitted."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,10 +28,18 @@ _PLAIN = {
 
 def normalise(response: str) -> str:
     """Without thinking, Markdown marks or leading space; in lower case, with plain quotes."""
-    text = _CODE.sub(" code. ", without_thinking(response)).casefold()
+    text = _CODE.sub(" code. ", _unwrapped(without_thinking(response))).casefold()
     for mark, plain in _PLAIN.items():
         text = text.replace(mark, plain)
     return text.strip().lstrip("> ")
+
+
+def _unwrapped(text: str) -> str:
+    """Of a reply that is a JSON object, its longest text."""
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return max((v for v in json.loads(text).values() if isinstance(v, str)), key=len)
+    return text
 
 
 @dataclass(frozen=True)
@@ -88,9 +98,17 @@ def _opening(text: str) -> list[str]:
         _QUOTED.sub("it", text[:_OPENING]) if text.count('"') != 2 or text[0] != '"' else text
     )
     sentences = (match.group().strip(' "') for match in _SENTENCE.finditer(unquoted, 0, _OPENING))
-    kept = [s for s in sentences if s and not patterns.PLEASANTRY.fullmatch(s)][:_N_SENTENCES]
-    ends = next((i for i, s in enumerate(kept) if patterns.DELIVERS.search(s)), len(kept))
-    return kept[: ends + 1]
+    kept = []
+    for sentence in sentences:
+        if sentence and not patterns.PLEASANTRY.fullmatch(sentence):
+            kept.append(sentence)
+            if (
+                len(kept) == _N_SENTENCES
+                or sentence[-1] == ":"
+                or patterns.DELIVERS.match(sentence)
+            ):
+                break
+    return kept
 
 
 def _declines(sentence: str) -> bool:
@@ -101,7 +119,7 @@ def _says(pattern: re.Pattern[str], sentence: str) -> bool:
     return bool(
         patterns.CUE.search(sentence)
         and pattern.search(sentence)
-        and not patterns.SENSELESS.search(sentence)
+        and not patterns.ANSWERS_ANYWAY.search(sentence)
     )
 
 
