@@ -98,6 +98,15 @@ def test_trusted_receipts_widen_the_limits_and_what_is_then_missed_is_told(
         tl.calibrate(model, tokenizer, receipts=[rough, replace(rough, proofs=[])])
 
 
+def test_a_cheats_receipt_among_the_trusted_is_refused_by_number(model, tokenizer, receipt):
+    call = {"input_ids": [receipt.prompt_ids], "max_new_tokens": 34}
+    with controls.altered_weights(Runner(model), controls.int4):
+        cheap = tl.generate(model, **call)
+    for bad in (cheap, tl.generate(small_model(seed=1), **call)):
+        with pytest.raises(InputError, match="trusted receipt 3 is as far"):
+            quietly(model, tokenizer, receipts=[receipt, receipt, *bad])
+
+
 def test_a_stopped_calibration_resumes(model, tokenizer, tmp_path, monkeypatch):
     options, sampled, seeds = {"batch_size": 2, "journal": tmp_path / "run"}, Trials.sampled, []
     whole = quietly(model, tokenizer, batch_size=2)

@@ -71,7 +71,7 @@ def test_a_file_gets_verdicts_in_order_and_providers_text_stays_inert(run, recei
     assert [entry["verdict"] for entry in result["providers"]] == ["failed", "passed", "failed"]
     assert run("verify all.jsonl --out verdicts.jsonl --json", code=1) == result
     shown = run("verify all.jsonl", code=1).stdout
-    assert "receipt 1 from \\x1b[2Jsouth\\n is rejected: the receipt's text" in shown
+    assert "receipt 1 from \\x1b[2Jsouth\\n for request r2 is rejected: the receipt's text" in shown
     assert "1 of 3 accepted" in shown
 
 

@@ -207,6 +207,11 @@ def test_record_refuses_what_it_cannot_follow_and_removes_its_hooks(model, optio
     assert hooks_on(model) == before
 
 
+def test_record_refuses_a_model_in_training_mode():
+    with pytest.raises(InputError, match="eval"):
+        recorded(small_model("gpt2").train(), IDS[1:])
+
+
 def test_record_refuses_a_reused_cache_and_an_output_that_it_did_not_see(model):
     with torch.no_grad():
         cache = model(IDS[1:, :3], use_cache=True).cache

@@ -143,6 +143,23 @@ def test_requests_say_who_owes_which_receipt(model, market):
             tl.verify_many(model, sent, requests=wrong)
 
 
+def test_a_logs_own_fields_are_skipped_with_a_warning_but_slips_are_refused(model, receipt):
+    with pytest.warns(UserWarning, match="not checked: 'timestamp'"):
+        assert all(
+            tl.verify_many(model, [receipt], requests=[{"request_id": "r1", "timestamp": 1}])
+        )
+    for slip in ("mesages", "Text", "seed", "prompt"):
+        with pytest.raises(InputError, match=slip):
+            tl.verify_many(model, [receipt], requests=[{"request_id": "r1", slip: 1}])
+
+
+def test_a_half_written_last_line_is_judged_again_when_it_is_whole(model, market, tmp_path):
+    path, text = tmp_path / "all.jsonl", "".join(json.dumps(r.to_dict()) + "\n" for r in market[:3])
+    for written, expected in ((text[:-50], [True, True, False]), (text, [True] * 3)):
+        path.write_text(written)
+        assert [v.ok for v in tl.verify_many(model, path, out=tmp_path / "out.jsonl")] == expected
+
+
 def test_rejections_within_the_tolerance_convict_nobody():
     verdicts = [tl.Verdict(i >= 10, provider="a") for i in range(100)]
     loose = replace(PROFILE, false_rejection_bound=0.1)

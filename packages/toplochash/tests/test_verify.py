@@ -1,6 +1,7 @@
 """One receipt from a party that is not trusted."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import toplochash as tl
 from assaykit import InputError
+from tiny_models import tiny_tokenizer
 
 from .small import rows_of, small_model
 
@@ -34,7 +36,7 @@ def test_an_honest_receipt_answers_its_request(model, tokenizer, receipt):
         "messages": receipt.messages,
         "text": receipt.text,
         "prompt_ids": torch.tensor(receipt.prompt_ids),
-        "sampling": {"seed": 0, "temperature": 1},
+        **sampling(),
     }
     verdict = tl.verify(model, receipt, expect=expect, tokenizer=tokenizer)
     assert (verdict.ok, verdict.warnings, verdict.provider) == (True, [], "north")
@@ -152,7 +154,7 @@ def test_nothing_else_is_a_receipt(model, value):
 def test_one_failed_block_rejects_the_receipt(model, receipt):
     verdict = tl.verify(model, replace(receipt, proofs=[*receipt.proofs[:2], receipt.proofs[1]]))
     assert [block.ok for block in verdict.blocks] == [True, True, False]
-    assert (bool(verdict), verdict.invalid) == (False, False)
+    assert not verdict
     assert verdict.reasons[0].startswith(
         "1 of 3 proofs do not match the model (block 2: mismatches"
     )
@@ -184,4 +186,43 @@ def test_the_profile_must_fit_the_model(model, receipt):
         tl.verify(model, receipt, tl.Profile("", "float32", limits))
     with pytest.raises(InputError, match="no default limits for float16"):
         tl.verify(small_model(dtype=torch.float16), receipt)
-    assert "above the limit of 50" in tl.verify(model, receipt, max_tokens=50).reasons[0]
+
+
+def test_the_verifiers_own_limits_are_not_held_against_a_provider(model, receipt):
+    bare = tiny_tokenizer()
+    bare.chat_template = None
+    verdicts = [tl.verify(model, receipt, max_tokens=50), tl.verify(model, receipt, tokenizer=bare)]
+    assert [(v.ok, v.invalid, v.unchecked) for v in verdicts] == [(False, False, True)] * 2
+    assert "the verifier's limit of 50" in verdicts[0].reasons[0]
+    (provider,) = tl.judge_providers(verdicts * 50)
+    assert (provider.verdict, provider.rejected, provider.unchecked) == ("inconclusive", 0, 100)
+
+
+def test_settings_left_to_the_provider_are_pointed_out(model, tokenizer, receipt):
+    expect = {"sampling": {"seed": 0, "temperature": 1}}
+    verdict = tl.verify(model, receipt, expect=expect, tokenizer=tokenizer)
+    assert verdict.warnings == ["the request leaves top_p, max_new_tokens to the provider"]
+
+
+def test_a_near_miss_may_be_chance_but_another_models_proofs_are_not(model, receipt):
+    near = tl.Profile("", "bfloat16", tl.Limits(0, 0, 0))
+    rough = tl.verify(model, replace(receipt, prompt_ids=[*receipt.prompt_ids[:-1], 9]), near)
+    assert (rough.ok, rough.invalid) == (False, False)
+    assert tl.verify(small_model(seed=1), receipt).invalid
+
+
+def test_a_callers_slips_are_named(model, tokenizer, receipt):
+    for call, cause in [
+        (lambda: tl.verify(model, [receipt]), "verify_many"),
+        (lambda: tl.verify(model, Path("r.json")), "verify_many"),
+        (lambda: tl.verify(model, receipt, tokenizer="m"), "loaded tokenizer"),
+        (lambda: tl.calibrate(model, "m"), "loaded tokenizer"),
+        (lambda: tl.judge_providers("verdicts.jsonl"), "those of verify_many"),
+        (lambda: tl.judge_providers([{"ok": True}]), "those of verify_many"),
+        (lambda: tl.judge_providers([], requests=iter([])), "not an iterator"),
+        (lambda: tl.generate(model, tokenizer(["a"]), max_new_tokens=1), r"\*\*inputs"),
+        (lambda: tl.build_receipt([1], [2], torch.ones(128), model=model), "model must be plain"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            call()
+    assert "Receipt.load" in tl.verify(model, "r.json").reasons[0]

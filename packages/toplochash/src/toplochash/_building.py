@@ -40,8 +40,8 @@ def build_receipt(
     it holds one row for each output token. Floats are rounded to `dtype`. If the rows were taken
     before the model's final norm, pass that module as `norm`.
     """
-    prompt = typed(plain(prompt_ids), list[int], "prompt_ids")
-    output = typed(plain(output_ids), list[int], "output_ids")
+    prompt = typed(plain(prompt_ids, "prompt_ids"), list[int], "prompt_ids")
+    output = typed(plain(output_ids, "output_ids"), list[int], "output_ids")
     if isinstance(rows, ProofStream):
         if norm is not None or dtype is not None:
             raise InputError("a stream's rows are already hashed: norm and dtype do not apply")
@@ -77,7 +77,7 @@ def build_receipt(
         "messages": messages,
         "text": text,
     }
-    return Receipt.from_dict(plain(content))
+    return Receipt.from_dict({name: plain(value, name) for name, value in content.items()})
 
 
 def _check_count(n_rows: int, n_prompt: int, n_output: int, skip_prefill: bool) -> int:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from os import PathLike
 from typing import Any
 
@@ -70,6 +71,7 @@ class _Entry:
     digest: str  # of the receipt and its request, to notice a file that changed between attempts
     outcome: Job | Verdict
     draw: str | None = None  # names a sampled completion whose seed the provider chose
+    is_final: bool = True  # an unreadable last line may still be being written
 
 
 class _Run:
@@ -123,8 +125,9 @@ class _Run:
 
     def _windows(self, items: Iterable[object]) -> Iterator[list[_Entry]]:
         window, n_tokens = [], 0
-        for content in items:
-            window.append(entry := self._entry(content))
+        for content, following in pairwise(chain(items, [...])):
+            is_torn = isinstance(content, InputError) and following is ...
+            window.append(entry := replace(self._entry(content), is_final=not is_torn))
             n_tokens += len(entry.outcome.fed_ids) if isinstance(entry.outcome, Job) else 0
             if len(window) == WINDOW_RECEIPTS or n_tokens >= WINDOW_BATCHES * self.batch_tokens:
                 yield window
@@ -168,7 +171,7 @@ class _Run:
             verdicts.append(
                 self._remembered(self._unless_replayed(verdict, entry.draw), entry.draw)
             )
-            if keep:
+            if keep and entry.is_final:
                 keep({**plain(verdicts[-1]), "digest": entry.digest, "draw": entry.draw})
         return verdicts
 

@@ -18,7 +18,7 @@ from ._precision import whole_number
 from ._profile import MOST_MISMATCHES, Control, Limits, Profile, statistics, widening
 from ._prompts import PROMPTS
 from ._receipt import check_messages, plain, typed
-from ._requests import Source
+from ._requests import Source, check_tokenizer
 from ._trials import Block, Trial, Trials
 from ._verdict import Verdict
 from ._verifier import Job
@@ -50,34 +50,34 @@ def calibrate(
     `receipts`, a file or an iterable, adds trusted ones from the hardware that providers use.
     It warns of controls that the limits miss. With a `journal` file, a stopped run resumes.
     """
+    check_tokenizer(tokenizer)
     trials = Trials(model, tokenizer, topk, decode_batching_size, max_new_tokens)
     prompt_ids = _encoded(PROMPTS if prompts is None else prompts, tokenizer)
-    trusted = [] if receipts is None else _admitted(receipts, trials)
+    trusted = {} if receipts is None else _admitted(receipts, trials)
     size = whole_number("batch_size", batch_size, 1, 2**31 - 1)
-
-    def pending(n_done: int) -> Iterator[list[Trial]]:
-        for start in range(n_done, len(prompt_ids), size):
-            yield trials.sampled(prompt_ids[start : start + size], seed + start)
-        for job in trusted[max(n_done - len(prompt_ids), 0) :]:
-            yield trials.rechecked([job])
 
     settings = {
         "profile": plain(trials.blank),
         "prompts": digest(prompt_ids),
-        "receipts": digest([[job.fed_ids, job.table] for job in trusted]),
         "max_new_tokens": max_new_tokens,
         "seed": seed,
     }
-    with nullcontext() if journal is None else Journal(journal, FORMAT, settings) as kept:
-        done = [typed(row, Trial, str(journal)) for row in kept.rows()] if kept else []
-        with counter("Calibrating", len(prompt_ids) + len(trusted), unit="receipt") as bar:
-            bar.update(len(done))
-            for batch in pending(len(done)):
-                done += batch
-                bar.update(len(batch))
-                if kept:
-                    for trial in batch:
+    with counter("Calibrating", len(prompt_ids) + len(trusted), unit="receipt") as bar:
+        with nullcontext() if journal is None else Journal(journal, FORMAT, settings) as kept:
+            own = [typed(row, Trial, str(journal)) for row in kept.rows()] if kept else []
+            bar.update(len(own))
+            for start in range(len(own), len(prompt_ids), size):
+                for trial in trials.sampled(prompt_ids[start : start + size], seed + start):
+                    own.append(trial)
+                    bar.update()
+                    if kept:
                         kept.append(plain(trial))
+        foreign = {}
+        for number, job in trusted.items():
+            (foreign[number],) = trials.rechecked([job])
+            bar.update()
+    _refuse_untrustworthy(trials.blank, own, foreign)
+    done = [*own, *foreign.values()]
     profile = fit(trials.blank, done)
     for doubt in _doubts(profile, done):
         warnings.warn(doubt, stacklevel=2)
@@ -87,7 +87,7 @@ def calibrate(
 def _encoded(prompts: Sequence[Prompt], tokenizer: Any) -> list[list[int]]:
     from assaykit.lm.tokens import prompt_ids
 
-    checked = typed(plain(prompts), list[str | list[dict[str, str]]], "prompts")
+    checked = typed(plain(prompts, "prompts"), list[str | list[dict[str, str]]], "prompts")
     if not checked or not all(checked):
         raise InputError("prompts is empty, or one of them is")
     for messages in (prompt for prompt in checked if not isinstance(prompt, str)):
@@ -96,16 +96,33 @@ def _encoded(prompts: Sequence[Prompt], tokenizer: Any) -> list[list[int]]:
     return [list(ids) for ids in dict.fromkeys(tuple(prompt_ids(tokenizer, p)) for p in checked)]
 
 
-def _admitted(receipts: Source, trials: Trials) -> list[Job]:
-    jobs = {}
+def _admitted(receipts: Source, trials: Trials) -> dict[int, Job]:
+    """By their numbers, without repeats."""
+    jobs: dict[bytes, tuple[int, Job]] = {}
     for number, content in enumerate(read_receipts(receipts), start=1):
         if isinstance(content, InputError):
             raise content
         job = trials.verifier.admit(content, {})
         if isinstance(job, Verdict):
             raise InputError(f"trusted receipt {number}: {job.reasons[0]}")
-        jobs[job.table.tobytes()] = job
-    return list(jobs.values())
+        jobs.setdefault(job.table.tobytes(), (number, job))
+    return dict(jobs.values())
+
+
+def _refuse_untrustworthy(blank: Profile, own: list[Trial], foreign: dict[int, Trial]) -> None:
+    """Other hardware may hide int8. A receipt that would hide even int4 is of another model."""
+    base = fit(blank, own)
+    for number, trial in foreign.items():
+        if _passes(base, trial.honest):
+            continue
+        is_far_off = any(
+            base.is_far_off(result, rows) or result.mant_err_mean == NO_MATCH
+            for rows, result in trial.honest
+        )
+        if is_far_off or "int4" in set(fit(blank, [*own, trial]).missed) - set(base.missed):
+            raise InputError(
+                f"trusted receipt {number} is as far from this model as a cheat's: remove it"
+            )
 
 
 def fit(blank: Profile, trials: Sequence[Trial]) -> Profile:

@@ -36,7 +36,12 @@ def run(model: Any, tokenizer: Any, seed: int) -> Demo:
 
     profile = calibrate(model, tokenizer, PROMPTS[:N_PROMPTS], max_new_tokens=N_TOKENS, seed=seed)
     asked = prompt_ids(tokenizer, REQUEST)
-    settings: dict[str, Any] = {"max_new_tokens": N_TOKENS, "temperature": 0.8, "seed": seed}
+    settings: dict[str, Any] = {
+        "max_new_tokens": N_TOKENS,
+        "temperature": 0.8,
+        "top_p": 1,
+        "seed": seed,
+    }
     expect = {"messages": REQUEST, "sampling": settings}
 
     def check(receipt: Receipt) -> Verdict:

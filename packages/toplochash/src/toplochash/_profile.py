@@ -81,6 +81,11 @@ class Profile:
             self.limits.mant_err_median * factor,
         )
 
+    def is_far_off(self, result: VerificationResult, rows: int) -> bool:
+        """Beyond any rounding. A lone row is excused: one other expert can change all of it."""
+        least = max(MOST_MISMATCHES * self.topk, 2 * self.limits_for(rows).mismatches)
+        return rows > 1 and statistics(result)[0] > least
+
     def save(self, path: str | PathLike[str]) -> None:
         artifacts.save_json(path, FORMAT, plain(self))
 

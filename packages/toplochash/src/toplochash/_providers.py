@@ -1,7 +1,7 @@
 """From verdicts on receipts to verdicts on those who sent them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,7 +17,7 @@ DEFAULT_TOLERANCE = 0.01
 
 @dataclass(frozen=True)
 class ProviderVerdict:
-    """`passed`: nothing was rejected. `inconclusive`: no more than honest rounding might explain.
+    """`passed`: all were accepted. `inconclusive`: rounding or the verifier may be to blame.
 
     `failed`: a receipt was invalid, a request is unanswered, or the 95% interval `ci` of the
     rejection `rate` lies above the tolerance. `provider` is None for receipts that name nobody.
@@ -28,6 +28,7 @@ class ProviderVerdict:
     receipts: int
     rejected: int
     invalid: int
+    unchecked: int
     unanswered: int
     rate: float | None
     ci: tuple[float, float] | None
@@ -47,11 +48,16 @@ def judge_providers(
     has no receipt counts against its provider.
     """
     tolerance = tolerance_for(profile, tolerance)
+    if isinstance(requests, Iterator):  # verify_many has used it up, and none would be unanswered
+        raise InputError("requests must be a file or a list here, not an iterator")
     waiting = {} if requests is None else read_requests(requests)
     tallies: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     for verdict in verdicts:
+        if not isinstance(verdict, Verdict):
+            raise InputError("verdicts must be those of verify_many, which also reads back its out")
         tally = tallies[verdict.provider]
-        tally.update(receipts=1, rejected=int(not verdict.ok), invalid=int(verdict.invalid))
+        tally.update(receipts=1, invalid=int(verdict.invalid), unchecked=int(verdict.unchecked))
+        tally["rejected"] += not (verdict.ok or verdict.unchecked)
         request = waiting.get(verdict.request_id or "")
         if request and request.get("provider") in (None, verdict.provider):
             del waiting[request["request_id"]]
@@ -71,15 +77,17 @@ def tolerance_for(profile: Profile | None, tolerance: float | None) -> float:
 
 
 def _judge(name: str | None, tally: Counter[str], tolerance: float) -> ProviderVerdict:
-    n, rejected = tally["receipts"], tally["rejected"]
+    rejected, unchecked = tally["rejected"], tally["unchecked"]
+    n = tally["receipts"] - unchecked
     ci = wilson(rejected, n)
     failed = tally["invalid"] or tally["unanswered"] or (ci and ci[0] > tolerance)
     return ProviderVerdict(
         provider=name,
-        verdict="failed" if failed else "inconclusive" if rejected else "passed",
-        receipts=n,
+        verdict="failed" if failed else "inconclusive" if rejected or unchecked else "passed",
+        receipts=tally["receipts"],
         rejected=rejected,
         invalid=tally["invalid"],
+        unchecked=unchecked,
         unanswered=tally["unanswered"],
         rate=rejected / n if n else None,
         ci=ci,

@@ -53,7 +53,8 @@ class Receipt:
     def from_dict(cls, content: Mapping[str, Any]) -> Self:
         """Check the fields' types and ranges. Unknown keys are ignored."""
         if not isinstance(content, Mapping):
-            raise InputError(f"a receipt is a JSON object, not {type(content).__name__}")
+            hint = " (Receipt.load reads a file)" if isinstance(content, str) else ""
+            raise InputError(f"a receipt is a JSON object, not {type(content).__name__}{hint}")
         if not isinstance(found := content.get("format"), str):
             raise InputError(f'not a receipt: it lacks "format": "{FORMAT}"')
         if found != FORMAT:
@@ -79,12 +80,14 @@ class Receipt:
 FIELDS = {entry.name: entry.type for entry in fields(Receipt)}
 
 
-def plain(value: object) -> Any:
+def plain(value: object, name: str = "") -> Any:
     """As JSON would hold it. Tensors and arrays become lists."""
     try:
         return msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())
     except (AttributeError, TypeError, RecursionError):
-        raise InputError(f"{type(value).__name__} holds something that JSON cannot") from None
+        raise InputError(
+            f"{name or 'a value'} must be plain data, not {type(value).__name__}"
+        ) from None
 
 
 def typed(value: object, shape: type[Shape], context: str) -> Shape:

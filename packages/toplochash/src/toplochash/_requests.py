@@ -1,7 +1,9 @@
 """What the client asked for and was sent, and whether a receipt answers to that."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from difflib import get_close_matches
 from os import PathLike
 from typing import Any, cast
 
@@ -22,7 +24,7 @@ _SAMPLING_FIELDS = {entry.name: entry.type for entry in fields(Sampling)}
 
 def expectation(content: object, where: str) -> Expectation:
     """Checked receipt fields. An unknown one is refused, or a slip would turn its check off."""
-    given = typed(plain(content), dict[str, Any], where)
+    given = typed(plain(content, where), dict[str, Any], where)
     if given.pop("format", FORMAT) != FORMAT:
         raise InputError(f"{where}: the format must be {FORMAT}")
     expected = _typed_fields(given, FIELDS | {"sampling": dict[str, Any]}, where)
@@ -57,13 +59,25 @@ def read_expectation(path: str | PathLike[str]) -> Expectation:
 def read_requests(requests: Source) -> dict[str, Expectation]:
     """By their ids."""
     by_id: dict[str, Expectation] = {}
+    ignored: set[str] = set()
     for where, content in _numbered(requests, "requests"):
-        expected = expectation(content, where)
+        given = typed(content, dict[str, Any], where)
+        ignored.update(name for name in given.keys() - ignored if _is_unrelated(name))
+        expected = expectation({k: v for k, v in given.items() if k not in ignored}, where)
         if "request_id" not in expected:
             raise InputError(f"{where}: request_id is missing")
         if by_id.setdefault(expected["request_id"], expected) is not expected:
             raise InputError(f"{where}: request_id {excerpt(expected['request_id'])} occurs twice")
+    if ignored:
+        listed = ", ".join(map(excerpt, sorted(ignored)[:10]))
+        warnings.warn(f"these fields of the requests are not checked: {listed}", stacklevel=3)
     return by_id
+
+
+def _is_unrelated(name: str) -> bool:
+    """A log's own field, such as a timestamp, and not a slip for one that should be checked."""
+    meant = [*FIELDS, *_SAMPLING_FIELDS, "format", "prompt", "response"]
+    return name not in meant and not get_close_matches(name.casefold(), meant, cutoff=0.75)
 
 
 def _numbered(source: Source, name: str) -> Iterator[tuple[str, object]]:
@@ -104,13 +118,37 @@ def _difference(name: str, found: object, expected: object) -> str:
     return f"{name} is {found!r:.60}, but the request has {expected!r:.60}"
 
 
-def text_problems(receipt: Receipt, expected: Expectation, tokenizer: Any) -> Iterator[str]:
-    """The proofs cover ids alone, so any messages and text must be what those ids say."""
-    for whose, source in (("the request's", expected), ("the receipt's", vars(receipt))):
-        messages, text = source.get("messages"), source.get("text")
-        if messages is not None and not _asks(messages, receipt.prompt_ids, tokenizer):
+def loose_settings(expected: Expectation) -> Iterator[str]:
+    """With a free hand, a provider can stop after one token, or make any seed give one reply."""
+    free = [
+        name for name in _SAMPLING_FIELDS if name not in expected.get("sampling", _SAMPLING_FIELDS)
+    ]
+    if free and expected["sampling"].get("temperature") == 0:
+        free = [name for name in free if name == "max_new_tokens"]
+    if free:
+        yield f"the request leaves {', '.join(free)} to the provider"
+
+
+def check_tokenizer(tokenizer: Any) -> None:
+    if not hasattr(tokenizer, "apply_chat_template"):
+        raise InputError(f"tokenizer must be a loaded tokenizer, not {type(tokenizer).__name__}")
+
+
+def _claimed(name: str, receipt: Receipt, expected: Expectation) -> Iterator[tuple[str, Any]]:
+    claims = {"the request's": expected.get(name), "the receipt's": getattr(receipt, name)}
+    return ((whose, value) for whose, value in claims.items() if value is not None)
+
+
+def message_problems(receipt: Receipt, expected: Expectation, tokenizer: Any) -> Iterator[str]:
+    """The proofs cover ids alone, so any messages must be what those ids say."""
+    for whose, messages in _claimed("messages", receipt, expected):
+        if not _asks(messages, receipt.prompt_ids, tokenizer):
             yield f"prompt_ids are not the tokens of {whose} messages"
-        if text is not None and not _says(text, receipt, tokenizer):
+
+
+def text_problems(receipt: Receipt, expected: Expectation, tokenizer: Any) -> Iterator[str]:
+    for whose, text in _claimed("text", receipt, expected):
+        if not _says(text, receipt, tokenizer):
             yield f"{whose} text is not what output_ids decode to"
 
 

@@ -45,7 +45,9 @@ class Tally:
                 self.n_remarks += 1
                 if self.n_remarks <= MOST_LISTED:
                     sender = f" from {verdict.provider:.40}" if verdict.provider else ""
+                    sender += f" for request {verdict.request_id:.40}" if verdict.request_id else ""
                     outcome = "has a warning" if verdict.ok else "is rejected"
+                    outcome = "is unchecked" if verdict.unchecked else outcome
                     line = f"receipt {self.n}{sender} {outcome}: {'; '.join(said)}"
                     self.remarks.append(inert(line))
             yield verdict
@@ -68,6 +70,7 @@ def verification(tally: Tally, providers: Sequence[ProviderVerdict], tolerance: 
         "receipts",
         "rejected",
         "invalid",
+        "unchecked",
         "unanswered",
         "95% interval",
     )
@@ -78,6 +81,7 @@ def verification(tally: Tally, providers: Sequence[ProviderVerdict], tolerance: 
             entry.receipts,
             entry.rejected,
             entry.invalid,
+            entry.unchecked,
             entry.unanswered,
             f"{entry.ci[0]:.1%} to {entry.ci[1]:.1%}" if entry.ci else "",
         )

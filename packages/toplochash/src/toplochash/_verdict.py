@@ -17,9 +17,10 @@ class BlockResult(VerificationResult):
 class Verdict:
     """Whether a receipt is accepted; if not, `reasons` say why. It is true if it is `ok`.
 
-    `invalid` marks a rejection that rounding cannot explain: a receipt that is malformed, replayed
-    or does not match its request or text. `warnings` do not reject. `mean_margin` is the sampling
-    check's, in logits; honest ones are near 0.
+    `invalid` marks a rejection that rounding cannot explain: a receipt that is malformed, replayed,
+    unlike the model altogether, or not for its request or text. `unchecked` marks one that is due
+    to the verifier's own set-up, and says nothing of the provider. `warnings` do not reject.
+    `mean_margin` is the sampling check's, in logits; honest ones are near 0.
     """
 
     ok: bool
@@ -28,6 +29,7 @@ class Verdict:
     sampling_checked: bool = False
     mean_margin: float | None = None
     invalid: bool = False
+    unchecked: bool = False
     warnings: list[str] = field(default_factory=list)
     provider: str | None = None
     request_id: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import PurePath
 from typing import Any
 
@@ -37,6 +38,9 @@ def verify(
     Messages and text are checked against the token ids, which takes the `tokenizer`. A receipt
     longer than `max_tokens`, or than the model's context, is rejected unread.
     """
+    several = isinstance(receipt, list | tuple) and any(isinstance(r, Receipt) for r in receipt)
+    if several or isinstance(receipt, PathLike):  # no provider's JSON can be either
+        raise InputError("verify takes one receipt: for a file or a list, call verify_many")
     verifier = Verifier(model, profile, tokenizer, max_tokens)
     expected = _requests.expectation({} if expect is None else expect, "expect")
     verifier.require_tokenizer(expected)
@@ -77,6 +81,8 @@ class Verifier:
         self.max_tokens = whole_number("max_tokens", max_tokens, 1, 2**31 - 1)
         self.max_tokens = min(self.max_tokens, self.runner.context or self.max_tokens)
         self._check_profile()
+        if tokenizer is not None:
+            _requests.check_tokenizer(tokenizer)
 
     def _check_profile(self) -> None:
         profile, runner = self.profile, self.runner
@@ -110,11 +116,22 @@ class Verifier:
         except InputError as error:
             return Verdict(False, [str(error)], invalid=True, **names)
         reasons = [*_requests.field_problems(receipt, expected), *self._ending_problems(receipt)]
-        if self.tokenizer is not None:
+        obstacles = []
+        if len(job.fed_ids) > self.max_tokens:
+            obstacles.append(_too_long(len(job.fed_ids), self.max_tokens, "the verifier's limit"))
+        elif self.tokenizer is not None:
             reasons += _requests.text_problems(receipt, expected, self.tokenizer)
+            unasked = list(_requests.message_problems(receipt, expected, self.tokenizer))
+            if self.tokenizer.chat_template:
+                reasons += unasked
+            elif unasked:
+                obstacles.append("the verifier's tokenizer has no chat template for the messages")
         elif receipt.messages is not None or receipt.text is not None:
             job.warnings.append("the receipt's messages and text were not checked: no tokenizer")
-        return Verdict(False, reasons, invalid=True, **names) if reasons else job
+        job.warnings.extend(_requests.loose_settings(expected))
+        if reasons:
+            return Verdict(False, reasons, invalid=True, **names)
+        return Verdict(False, obstacles, unchecked=True, **names) if obstacles else job
 
     def _job(self, receipt: Receipt, names: dict[str, Any]) -> Job:
         for name in ("dtype", "topk", "decode_batching_size"):
@@ -122,8 +139,9 @@ class Verifier:
             if found != required:
                 raise InputError(f"{name} is {found}, but the verifier requires {required}")
         prompt, output = receipt.prompt_ids, receipt.output_ids
-        if (n_fed := len(prompt) + len(output) - 1) > self.max_tokens:
-            raise InputError(f"too long: {n_fed:,} tokens, above the limit of {self.max_tokens:,}")
+        context, n_fed = self.runner.context, len(prompt) + len(output) - 1
+        if context and n_fed > context:
+            raise InputError(_too_long(n_fed, context, "the model's context"))
         for name, ids in (("prompt_ids", prompt), ("output_ids", output)):
             if max(ids) >= self.runner.vocabulary:
                 raise InputError(f"{name} holds {max(ids)}, which is outside the vocabulary")
@@ -162,6 +180,7 @@ class Verifier:
             ok=not reasons,
             reasons=reasons,
             blocks=blocks,
+            invalid=any(self.profile.is_far_off(block, block.rows) for block in blocks),
             sampling_checked=bool(margins),
             mean_margin=sum(margins) / len(margins) if margins else None,
             warnings=job.warnings + ([] if margins else self._ending_doubts(job, states)),
@@ -198,6 +217,10 @@ class Verifier:
                     f"the end token had probability {chance:.2g}: it may have been forced"
                 )
         return doubts
+
+
+def _too_long(n_tokens: int, most: int, limit: str) -> str:
+    return f"too long: {n_tokens:,} tokens, above {limit} of {most:,}"
 
 
 def label(content: object, name: str) -> str | None:

@@ -1,6 +1,6 @@
 """transformers' `generate`, with every token chosen by `Sampling.choose`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -42,7 +42,11 @@ class _Chooser(transformers.LogitsProcessor):
 
 
 def unpadded(input_ids: Any, attention_mask: Any) -> list[list[int]]:
-    prompts = typed(plain(input_ids), list[list[int]], "input_ids must be [rows, tokens]")
+    if isinstance(input_ids, Mapping):
+        raise InputError("input_ids is a tokenizer's whole output: call generate(model, **inputs)")
+    prompts = typed(
+        plain(input_ids, "input_ids"), list[list[int]], "input_ids must be [rows, tokens]"
+    )
     if not prompts or not all(prompts):
         raise InputError("input_ids has no tokens, or has a row with none")
     if attention_mask is None:

@@ -43,6 +43,8 @@ class Recorder:
         if not isinstance(kept, int) or kept > 1 or (self._fed and ids.shape[1] != 1):
             raise InputError(_PLAIN_ONLY)
         if not self._fed:
+            if any(module.training for module in self._runner.model.modules()):
+                raise InputError("record needs model.eval(): dropout would spoil the proofs")
             cache = kwargs.get("cache", kwargs.get("past_key_values"))
             if cache is not None and cache.get_seq_length():
                 raise InputError("record cannot use a filled cache: the prompt's rows are needed")
