@@ -61,7 +61,8 @@ def to_words(values: Any, dtype: object = None) -> tuple[Words, Precision]:
         raise InputError(f"activations are {found}, which does not hold dtype={name_of(dtype)}")
     if is_tensor(values):
         integer = getattr(sys.modules["torch"], f"int{8 * values.itemsize}")
-        values = values.detach().contiguous().view(integer).cpu().numpy()
+        words = values.view(integer).numpy(force=True)  # few calls: they cost as much as a block
+        return np.ascontiguousarray(words).view(precision.word), precision
     native = values.dtype.newbyteorder("=")
     return np.require(values, native, ["C", "A", "E"]).view(precision.word), precision
 

@@ -20,6 +20,17 @@ STRIDE = 8  # terms that are summed between two reductions
 Array = NDArray[Any]
 
 
+def _small_inverses() -> Array:
+    """Entry d is 1/d, which by Fermat is d**(p - 2)."""
+    inverses, base = np.ones(SMALL_PRIME, np.uint32), np.arange(SMALL_PRIME, dtype=np.uint32)
+    for bit in f"{SMALL_PRIME - 2:b}":
+        inverses = inverses * inverses % SMALL_PRIME * (base if bit == "1" else 1) % SMALL_PRIME
+    return inverses.astype(np.uint16)
+
+
+_INVERSES = _small_inverses()
+
+
 def _product(a: Any, b: Any) -> Any:
     """Congruent to a * b, and small enough to be summed."""
     raise NotImplementedError("only kernels call this")
@@ -133,7 +144,12 @@ def _eight_moments(weights: Array, powers: Array, out: Array) -> None:
 
 @step
 def _divide(values: Array, divisors: Array, prime: Any) -> None:
-    """By Fermat, 1/d = d**(p - 2). It overwrites both arrays."""
+    """By the table, or in the large field by Fermat's power. It overwrites both arrays."""
+    if prime == SMALL_PRIME:
+        for i in range(len(divisors)):
+            divisors[i] = _INVERSES[np.uint32(divisors[i])]
+        _scale(values, divisors)
+        return
     exponent = np.int64(prime) - 2
     while exponent:
         if exponent & 1:
