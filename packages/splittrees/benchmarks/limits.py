@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from time import perf_counter
+from timeit import timeit
 from typing import Any
 
 import numpy as np
-from measuring import header, read, row, timed, verdict
+from measuring import header, read, row, verdict
 from peers import licketysplit
 
 import splittrees
@@ -75,10 +77,9 @@ def scaling() -> None:
         ("SPLIT, 40 0/1 columns", splittrees.SPLITClassifier(), True),
         ("exact depth 4, 40 0/1 columns", splittrees.OptimalTreeClassifier(max_depth=4), True),
     ]:
-        tables = (_synthetic(n, binary) for n in sizes)
-        times = np.array(
-            [timed(lambda model=model, data=data: model.fit(*data))[0] for data in tables]
-        )
+        fits = [partial(model.fit, *_synthetic(n, binary)) for n in sizes]
+        # The sizes take turns, so that a busy spell slows all of them alike.
+        times = np.median([[timeit(fit, number=1) for fit in fits] for _ in range(5)], axis=0)
         steps = times[1:] / times[:-1]
         worst = max(worst, *steps)
         row(name, *(f"{t:.3f}" for t in times), ", ".join(f"{step:.1f}" for step in steps))

@@ -33,7 +33,10 @@ def build_problem(
     del packed
 
     pattern = group_equal_rows(by_row)
-    merged = group_equal_rows((pattern * n_classes + labels).view(np.uint64)[:, None].copy())
+    # Rows merge with their pattern's first. Only those of another class need a second lookup.
+    merged, others = pattern.copy(), np.flatnonzero(labels != labels[pattern])
+    keys = (pattern[others] * n_classes + labels[others]).view(np.uint64)
+    merged[others] = others[group_equal_rows(keys[:, None].copy())]
     kept = np.flatnonzero(merged == np.arange(len(merged)))
     amount = [np.bincount(merged, weights)[kept]]
     if min_leaf > 1:
