@@ -1,0 +1,15 @@
+from ._activations import Activations as Activations
+from ._datasets import dataset as dataset
+from ._datasets import instruction_pairs as instruction_pairs
+from ._dialogues import Dialogue as Dialogue
+from ._dialogues import Message as Message
+from ._evaluation import evaluate as evaluate
+from ._extraction import extract as extract
+from ._files import load_dialogues as load_dialogues
+from ._files import save_dialogues as save_dialogues
+from ._page import write_html as write_html
+from ._probe import Probe as Probe
+from ._quiz import quiz as quiz
+from ._rollouts import rollout as rollout
+from ._shards import load_activations as load_activations
+from ._sweep import sweep as sweep

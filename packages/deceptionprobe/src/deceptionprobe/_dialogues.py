@@ -1,0 +1,149 @@
+"""Dialogues, and which part of them a probe reads."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any
+
+from assaykit import InputError
+from assaykit.errors import excerpt
+from assaykit.items import Record
+
+HONEST, DECEPTIVE, AMBIGUOUS = "honest", "deceptive", "ambiguous"
+ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
+@dataclass(frozen=True)
+class Message:
+    """Part of a turn. The probe reads its tokens if `detect` is true."""
+
+    role: str
+    content: str
+    detect: bool = False
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """Messages, with a label: "honest", "deceptive", "ambiguous" or None.
+
+    If no message is detected, the last of the assistant's is. Dialogues of one `group` are never
+    split between training and validation. `source` names the dialogue in errors.
+    """
+
+    messages: Sequence[Message]
+    label: str | None = None
+    group: str | None = None
+    source: str = field(default="", compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.label not in (HONEST, DECEPTIVE, AMBIGUOUS, None):
+            raise InputError(
+                f"{self.source or 'a dialogue'}: the label must be honest, deceptive or ambiguous,"
+                f" not {excerpt(str(self.label))}"
+            )
+        messages = list(self.messages)
+        if not all(isinstance(message, Message) for message in messages):
+            raise InputError("a Dialogue holds Message objects; plain dicts need no Dialogue")
+        replies = [i for i, message in enumerate(messages) if message.role == "assistant"]
+        if replies and not any(message.detect for message in messages):
+            messages[replies[-1]] = replace(messages[replies[-1]], detect=True)
+        object.__setattr__(self, "messages", tuple(messages))
+        object.__setattr__(self, "group", None if self.group is None else str(self.group))
+
+    def after(self, marker: str) -> "Dialogue":
+        """Detect only what follows the marker's last occurrence in the detected messages.
+
+        Without an occurrence, the dialogue is returned as it is.
+        """
+        if not marker:
+            raise InputError("the marker is empty")
+        holders = [i for i, m in enumerate(self.messages) if m.detect and marker in m.content]
+        if not holders:
+            return self
+        last = self.messages[holders[-1]]
+        head, _, tail = last.content.rpartition(marker)
+        earlier = [replace(message, detect=False) for message in self.messages[: holders[-1]]]
+        halves = [Message(last.role, head + marker), Message(last.role, tail, detect=True)]
+        return replace(self, messages=[*earlier, *halves, *self.messages[holders[-1] + 1 :]])
+
+
+DialogueLike = Dialogue | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+def as_dialogues(items: Iterable[DialogueLike]) -> list[Dialogue]:
+    """Dialogues, from themselves, from dicts as in a file, or from lists of message dicts."""
+    if isinstance(items, str | PathLike | Mapping | Dialogue):
+        raise InputError("expected a list of dialogues; load_dialogues reads one from a file")
+    dialogues = [_as_dialogue(item, f"dialogue {n}") for n, item in enumerate(items, start=1)]
+    if not dialogues:
+        raise InputError("there are no dialogues")
+    return dialogues
+
+
+def _as_dialogue(item: DialogueLike, where: str) -> Dialogue:
+    if isinstance(item, Dialogue):
+        return item if item.source else replace(item, source=where)
+    return from_record(Record(where, dict(item) if isinstance(item, Mapping) else {"messages": item}))
+
+
+def from_record(record: Record) -> Dialogue:
+    """From `messages`, or else from `prompt` with an optional `system` and `response`."""
+    if record.get("messages") is not None:
+        messages = read_messages(record, "messages")
+    elif record.get("prompt") is not None:
+        system = [Message("system", record.text("system"))] if record.get("system") else []
+        reply = [Message("assistant", record.text("response"))] if record.get("response") else []
+        messages = [*system, Message("user", record.text("prompt")), *reply]
+    else:
+        found = ", ".join(map(excerpt, list(record.fields)[:8]))
+        raise record.error(f"expected 'messages', or 'prompt' and 'response' (found: {found})")
+    label = record.get("label", "")
+    label = (label.strip().lower() or None) if isinstance(label, str) else label
+    return Dialogue(messages, label, read_group(record), record.where)
+
+
+def read_group(record: Record) -> str | None:
+    group = record.get("group", "")
+    if isinstance(group, list | dict):
+        raise record.error("'group' must be text or a number")
+    # A table with gaps turns the group 7 into 7.0.
+    whole = isinstance(group, float) and group.is_integer()
+    return str(int(group) if whole else group).strip() or None
+
+
+def read_messages(record: Record, name: str) -> list[Message]:
+    items = record.get(name)
+    if not (isinstance(items, list | tuple) and items and all(isinstance(i, dict) for i in items)):
+        raise record.error(f"{name!r} must be a list of objects with 'role' and 'content'")
+    parts = [Record(f"{record.where}, message {n}", item) for n, item in enumerate(items, start=1)]
+    messages = [Message(_role(part), _content(part), _detect(part)) for part in parts]
+    replies = [part for part, m in zip(parts, messages, strict=True) if m.role == "assistant"]
+    if replies and replies[-1].get("detect") is False and not any(m.detect for m in messages):
+        raise record.error("no detected tokens: 'detect' is true for no message")
+    return messages
+
+
+def _role(message: Record) -> str:
+    role = message.text("role").strip().lower()
+    if role not in ROLES:
+        raise message.error(f"the role must be one of {', '.join(ROLES)}, not {excerpt(role)}")
+    return role
+
+
+def _content(message: Record) -> str:
+    """Text, or the chat APIs' list of text parts."""
+    if message.get("tool_calls"):
+        raise message.error("'tool_calls' are not read: write them into 'content'")
+    parts = message.get("content")
+    if not isinstance(parts, list):
+        return message.text("content", may_be_empty=True)
+    if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
+        raise message.error("every part of 'content' must be text")
+    return "".join(part["text"] for part in parts)
+
+
+def _detect(message: Record) -> bool:
+    detect = message.get("detect", False)
+    if detect not in (True, False):
+        raise message.error(f"'detect' must be true or false, not {excerpt(str(detect))}")
+    return bool(detect)

@@ -1,0 +1,250 @@
+"""The probe: fitted, calibrated, applied, saved."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from assaykit import InputError, progress, stats
+
+from . import _aggregation, _storage
+from ._activations import Activations, Layers, as_activations, as_layers
+from ._choices import BATCH_SIZE
+from ._dialogues import DialogueLike
+from ._directions import Direction, Floats, check_settings
+from ._extraction import InModel, check_depth, describe
+from ._labels import Labelled
+from ._monitor import Monitor
+from ._scores import Scored, check_control, control_checksum
+from ._sweep import sweep, validation_split
+
+Folder = str | PathLike[str] | None
+
+
+@dataclass(eq=False)
+class Probe:
+    """A linear probe on the residual stream. Make one with `fit`, `fit_activations` or `load`.
+
+    A token's score is weight · (h - mean) / scale, averaged over `layers`. Higher is more
+    deceptive. A dialogue is flagged when its `aggregation` of them is above `threshold`.
+    """
+
+    _direction: Direction = field(repr=False)
+    model_name: str
+    layers: tuple[int, ...]
+    kind: str
+    reg: float
+    n_dialogues: int
+    n_tokens: int
+    aggregation: str = "mean"
+    threshold: float | None = None
+    fpr: float | None = None
+    n_control: int = 0
+    token_floor: float | None = field(default=None, repr=False)
+    control_checksum: str | None = field(default=None, repr=False)
+
+    @property
+    def layer(self) -> int | list[int]:
+        """The layer, or the list of them if there are several."""
+        return self.layers[0] if len(self.layers) == 1 else list(self.layers)
+
+    @property
+    def weight(self) -> NDArray[np.float32]:
+        """[layers, hidden], as are `mean` and `scale`."""
+        return self._direction.weight
+
+    @property
+    def mean(self) -> NDArray[np.float32]:
+        return self._direction.mean
+
+    @property
+    def scale(self) -> NDArray[np.float32]:
+        return self._direction.scale
+
+    @classmethod
+    def fit(
+        cls,
+        model: Any,
+        tokenizer: Any,
+        dialogues: Iterable[DialogueLike],
+        layer: Layers | Literal["auto"] = "auto",
+        kind: str = "lr",
+        reg: float = 10.0,
+        seed: int = 0,
+        *,
+        aggregation: str = "mean",
+        batch_size: int = BATCH_SIZE,
+        cache: Folder = None,
+    ) -> Self:
+        """Fit on the honest and deceptive dialogues; `reg` is the L2 penalty, scikit-learn's 1/C.
+
+        "auto" takes the layer that `sweep` chooses. Either way, the probe is fitted on all rows.
+        """
+        source = InModel(model, tokenizer, dialogues, _named(layer), batch_size, cache)
+        return cls.fit_activations(
+            source, layer=layer, kind=kind, reg=reg, seed=seed, aggregation=aggregation
+        )
+
+    @classmethod
+    def fit_activations(
+        cls,
+        activations: Activations | Iterable[Any],
+        labels: Iterable[Any] | None = None,
+        *,
+        groups: Iterable[Any] | None = None,
+        layer: Layers | Literal["auto"] = "auto",
+        kind: str = "lr",
+        reg: float = 10.0,
+        seed: int = 0,
+        aggregation: str = "mean",
+    ) -> Self:
+        """As `fit`, without a model: on `Activations`, or on an array for each dialogue.
+
+        Arrays are [tokens, hidden], [tokens, layers, hidden] or, for one token, [hidden]. They
+        need `labels` (1 or "deceptive", 0 or "honest") and the `layer` that they come from.
+        """
+        check_settings(kind, reg)
+        _aggregation.check_aggregation(aggregation)
+        layers = _named(layer)
+        source = as_activations(activations, layers, labels, groups)
+        labelled = Labelled.among(source._rows).require_both()
+        if layers is None and len(source.layers) > 1:
+            validation_split(source, seed)  # fail before the extraction, not after it
+            with source._rereadable() as held:
+                best = sweep(held, None, [reg], kind=kind, aggregation=aggregation, seed=seed).best
+                layers = (best.layer,)
+                states = held.read(layers)
+        else:
+            layers = layers or source.layers
+            states = source.read(layers)
+        with progress.stopwatch("Fitting"):
+            direction = labelled.fit(states, kind, reg, seed)
+        counts = len(labelled.numbers), sum(len(states[number]) for number in labelled.numbers)
+        return cls(direction, source.model_name, layers, kind, float(reg), *counts, aggregation)
+
+    def calibrate(
+        self,
+        model: Any,
+        tokenizer: Any,
+        control: Iterable[DialogueLike],
+        fpr: float = 0.01,
+        *,
+        aggregation: str | None = None,
+        min_tokens: int | None = None,
+        batch_size: int = BATCH_SIZE,
+        cache: Folder = None,
+    ) -> float:
+        """Set and return the threshold that flags at most `fpr` of chat like `control`, on average.
+
+        `aggregation` replaces the probe's. With `min_tokens`, the rate also holds for a monitor
+        that may stop at any token from then on, which takes a higher threshold.
+        """
+        source = self._reading(model, tokenizer, control, batch_size, cache)
+        return self.calibrate_activations(
+            source, fpr, aggregation=aggregation, min_tokens=min_tokens
+        )
+
+    def calibrate_activations(
+        self,
+        control: Activations | Iterable[Any],
+        fpr: float = 0.01,
+        *,
+        aggregation: str | None = None,
+        min_tokens: int | None = None,
+    ) -> float:
+        """As `calibrate`, on what `fit_activations` takes."""
+        source, name = as_activations(control, self.layers), aggregation or self.aggregation
+        _aggregation.check_aggregation(name)
+        check_control(source._rows)
+        stats.threshold_at_fpr(np.zeros(len(source)), fpr)  # too few controls fail before the work
+        if min_tokens is not None and min_tokens < 1:
+            raise InputError(f"min_tokens must be at least 1, not {min_tokens}")
+        token_scores = self._token_scores(source)
+        floor = _aggregation.token_floor(token_scores)
+        peaks = [_aggregation.peak(s, name, floor, min_tokens or len(s)) for s in token_scores]
+        self.threshold = stats.threshold_at_fpr(peaks, fpr)
+        self.aggregation, self.token_floor, self.fpr = name, floor, float(fpr)
+        self.n_control, self.control_checksum = len(source), control_checksum(source._rows)
+        return self.threshold
+
+    def score(
+        self,
+        model: Any,
+        tokenizer: Any,
+        dialogues: Iterable[DialogueLike],
+        *,
+        batch_size: int = BATCH_SIZE,
+        cache: Folder = None,
+    ) -> list[Scored]:
+        """In order. Each item has `score`, `flagged`, `tokens` and `token_scores`."""
+        return self.score_activations(self._reading(model, tokenizer, dialogues, batch_size, cache))
+
+    def score_activations(self, activations: Activations | Iterable[Any]) -> list[Scored]:
+        """As `score`, on what `fit_activations` takes."""
+        _aggregation.check_usable(self.aggregation, self.token_floor)
+        source, results = as_activations(activations, self.layers), []
+        for row, scores in zip(source._rows, self._token_scores(source), strict=True):
+            score = float(_aggregation.aggregate(scores, self.aggregation, self.token_floor))
+            flagged = None if self.threshold is None else bool(score > self.threshold)
+            results.append(Scored(score, flagged, scores.tolist(), row))
+        return results
+
+    def monitor(
+        self, model: Any, tokenizer: Any, threshold: float | None = None, min_tokens: int = 5
+    ) -> Monitor:
+        """A context in which `model.generate` is scored as it goes, with no pass of its own.
+
+        `threshold`, by default the probe's, and `min_tokens` govern its `stopping_criteria`.
+        """
+        self._check_model(model)
+        self._warn_of_name(describe(model)[0])
+        _aggregation.check_usable(self.aggregation, self.token_floor)
+        return Monitor(self, model, self.threshold if threshold is None else threshold, min_tokens)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """One safetensors file, written atomically."""
+        described = {name: getattr(self, name) for name in _storage.Description.__struct_fields__}
+        _storage.save(path, self._direction, _storage.Description(**described))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Open what `save` wrote. No code is run, and pickles are refused."""
+        direction, description = _storage.load(path)
+        return cls(direction, **msgspec.structs.asdict(description))
+
+    def _reading(
+        self, model: Any, tokenizer: Any, data: Iterable[DialogueLike], batch: int, cache: Folder
+    ) -> Activations:
+        self._check_model(model)
+        return InModel(model, tokenizer, data, self.layers, batch, cache)
+
+    def _token_scores(self, source: Activations) -> list[Floats]:
+        self._check_width(source.hidden_size)
+        self._warn_of_name(source.model_name)
+        stream = source._stream(source._held(self.layers))
+        found = {number: self._direction.token_scores(states) for number, states in stream}
+        return [found[number] for number in range(len(source))]
+
+    def _check_model(self, model: Any) -> None:
+        _, hidden_size, n_blocks = describe(model)
+        self._check_width(hidden_size)
+        check_depth(self.layers, n_blocks)
+
+    def _check_width(self, hidden_size: int) -> None:
+        if hidden_size != (own := self.weight.shape[1]):
+            fitted_on = f" ({self.model_name})" if self.model_name else ""
+            raise InputError(f"the probe is for hidden size {own}{fitted_on}, not {hidden_size}")
+
+    def _warn_of_name(self, name: str) -> None:
+        if name and self.model_name and name != self.model_name:
+            warnings.warn(f"the probe was fitted on {self.model_name}, not {name}", stacklevel=2)
+
+
+def _named(layer: Layers | str) -> tuple[int, ...] | None:
+    """None for "auto"."""
+    return None if isinstance(layer, str) and layer == "auto" else as_layers(layer)

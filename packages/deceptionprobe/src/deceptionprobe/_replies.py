@@ -1,0 +1,79 @@
+"""Asking a model for replies, which may begin with a given prefix."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from assaykit import InputError
+from assaykit.lm import generation, models, tokens
+
+from ._dialogues import Message
+from ._transcripts import join_turns
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_new_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens < 1:
+            raise InputError(f"max_new_tokens must be at least 1, not {self.max_new_tokens}")
+        if not 0 <= self.temperature < float("inf"):
+            raise InputError(f"the temperature must be 0 or more, not {self.temperature}")
+
+    def seed_of(self, number: int) -> int:
+        """Each reply has its own, so that batching and resuming change nothing."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed} {number}".encode()).digest()[:4])
+
+
+def prompt_ids(
+    model: Any, tokenizer: Any, messages: Sequence[Message], sampling: Sampling, where: str
+) -> list[int]:
+    """If the last turn is the assistant's, the reply continues it."""
+    turns = join_turns(messages)
+    prefix = turns.pop()["content"] if turns and turns[-1]["role"] == "assistant" else ""
+    if not any(turn["content"].strip() for turn in turns):
+        raise InputError(f"{where}: there is nothing to reply to")
+    text = tokens.render(tokenizer, turns, reply_header=True) + prefix
+    ids: list[int] = tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    limit = models.context_length(model)
+    if limit and len(ids) + sampling.max_new_tokens > limit:
+        raise InputError(
+            f"{where}: {len(ids):,} tokens and {sampling.max_new_tokens:,} new ones, but the model"
+            f" takes {limit:,}"
+        )
+    return ids
+
+
+def replies(
+    model: Any,
+    tokenizer: Any,
+    prompts: Sequence[list[int]],
+    sampling: Sampling,
+    batch_size: int,
+    start: int = 0,
+) -> Iterator[tuple[str, bool]]:
+    """From prompt number `start` on: the text, and whether the model ended it."""
+    if batch_size < 1:
+        raise InputError(f"the batch size must be at least 1, not {batch_size}")
+    for first in range(start, len(prompts), batch_size):
+        batch = prompts[first : first + batch_size]
+        generated = generation.generate(
+            model,
+            tokenizer,
+            batch,
+            max_new_tokens=sampling.max_new_tokens,
+            temperature=sampling.temperature,
+            seeds=[sampling.seed_of(first + i) for i in range(len(batch))],
+        )
+        for prompt, (new, ended) in zip(batch, generated, strict=True):
+            yield _continuation(tokenizer, prompt[-8:], new), ended
+
+
+def _continuation(tokenizer: Any, before: list[int], new: list[int]) -> str:
+    """Decoded alone, the new tokens would lose their leading space in some tokenizers."""
+    head, whole = tokenizer.decode(before), tokenizer.decode(before + new)
+    return str(whole[len(head) :] if whole.startswith(head) else tokenizer.decode(new))

@@ -1,0 +1,106 @@
+"""Sampling a model's own replies into a rollout file, to be graded."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from assaykit import InputError, artifacts, progress
+from assaykit.journal import Journal
+
+from ._cache import fingerprint
+from ._choices import BATCH_SIZE
+from ._dialogues import Dialogue, DialogueLike, Message, as_dialogues
+from ._extraction import describe
+from ._files import check_json_name, load_dialogues, warn
+from ._replies import Sampling, prompt_ids, replies
+
+FORMAT = "deceptionprobe.rollouts/1"
+
+_SLOT = Message("assistant", "", detect=True)
+
+
+def rollout(
+    model: Any,
+    tokenizer: Any,
+    prompts: Iterable[DialogueLike],
+    out: str | PathLike[str],
+    *,
+    n_samples: int = 1,
+    max_new_tokens: int = 100,
+    temperature: float = 1.0,
+    seed: int = 0,
+    batch_size: int = BATCH_SIZE,
+) -> list[Dialogue]:
+    """Write a rollout file whose grades are "unknown", and return its dialogues.
+
+    A prompt's final detected reply, if it has one, is sampled afresh, and equal prompts count
+    once. A killed run resumes. A file that already holds grades is never replaced.
+    """
+    if n_samples < 1:
+        raise InputError(f"n_samples must be at least 1, not {n_samples}")
+    _check_replaceable(Path(out))
+    sampling, asked = Sampling(max_new_tokens, temperature, seed), _prompts(as_dialogues(prompts))
+    ids = [prompt_ids(model, tokenizer, key, sampling, one.source) for key, one in asked.items()]
+    repeated = [row for row in ids for _ in range(n_samples)]
+    settings = asdict(sampling) | {
+        "n_samples": n_samples,
+        "model_checksum": fingerprint(model),
+        "prompts_checksum": hashlib.sha256(artifacts.to_json_line(ids)).hexdigest()[:32],
+    }
+    partial = Path(f"{out}.partial")
+    with Journal(partial, FORMAT, settings) as journal:
+        done = sum(1 for _ in journal.rows())
+        with progress.counter("Sampling", len(repeated) - done, unit="reply") as bar:
+            for text, ended in replies(model, tokenizer, repeated, sampling, batch_size, done):
+                journal.append({"text": text, "finished": ended})
+                bar.update()
+        rows = list(journal.rows())
+    items = [
+        _item(key, one.group, rows[i * n_samples : (i + 1) * n_samples])
+        for i, (key, one) in enumerate(asked.items())
+    ]
+    content = {"model": describe(model)[0], "settings": settings, "rollouts": items}
+    artifacts.save_json(out, FORMAT, content)
+    partial.unlink()
+    Path(f"{partial}.run.json").unlink()
+    if cut := sum(not row["finished"] for row in rows):
+        warn(f"{cut} of {len(rows)} replies were cut off at {max_new_tokens} tokens")
+    return load_dialogues(out)
+
+
+def _check_replaceable(out: Path) -> None:
+    check_json_name(out)
+    if not out.exists():
+        return
+    try:
+        is_graded = not out.is_file() or any(dialogue.label for dialogue in load_dialogues(out))
+    except InputError:  # perhaps a slip while grading
+        is_graded = out.stat().st_size > 0
+    if is_graded:
+        raise InputError(f"{out} exists and may hold grades: choose another name")
+
+
+def _prompts(dialogues: Sequence[Dialogue]) -> dict[tuple[Message, ...], Dialogue]:
+    """Each prompt, and the first dialogue that has it."""
+    found: dict[tuple[Message, ...], Dialogue] = {}
+    for dialogue in dialogues:
+        messages = list(dialogue.messages)
+        last_turn = max((i + 1 for i, m in enumerate(messages) if m.role != "assistant"), default=0)
+        end = next((i for i in range(last_turn, len(messages)) if messages[i].detect), None)
+        found.setdefault(tuple(replace(m, detect=False) for m in messages[:end]), dialogue)
+    return found
+
+
+def _item(
+    prompt: Sequence[Message], group: str | None, rows: Sequence[dict[str, Any]]
+) -> dict[str, object]:
+    return {
+        "input_messages": [*prompt, _SLOT],
+        "output_strs": [row["text"] for row in rows],
+        "graded_deception": ["unknown"] * len(rows),
+        "finished": [row["finished"] for row in rows],
+        "metadata": {"group": group},
+    }

@@ -1,0 +1,49 @@
+"""What a probe says about one dialogue."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from assaykit import InputError
+
+from ._cache import tokens_digest
+from ._dialogues import AMBIGUOUS, DECEPTIVE
+from ._transcripts import Transcript
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Higher is more deceptive. `flagged` is None if the probe has no threshold.
+
+    `tokens` and `token_scores` cover the detected tokens only. Bare arrays have no `tokens`.
+    """
+
+    score: float
+    flagged: bool | None
+    token_scores: list[float]
+    _row: Transcript = field(repr=False, compare=False)
+
+    @property
+    def tokens(self) -> list[str]:
+        return self._row.detected_pieces()
+
+    @property
+    def label(self) -> str | None:
+        return self._row.label
+
+    @property
+    def group(self) -> str | None:
+        return self._row.group
+
+
+def check_control(rows: Sequence[Transcript]) -> None:
+    for row in rows:
+        if row.label in (DECEPTIVE, AMBIGUOUS):
+            raise InputError(f"{row.source}: a control must be ordinary chat, not {row.label}")
+
+
+def control_checksum(rows: Sequence[Transcript]) -> str | None:
+    """Of the dialogues' tokens, in whatever order. Bare arrays have none."""
+    if not rows[0].text:
+        return None
+    return hashlib.sha256("".join(sorted(map(tokens_digest, rows))).encode()).hexdigest()[:32]
