@@ -37,14 +37,29 @@ WORDINGS = {
     "validation": [
         ("A {item} lies in the {place}.", "What lies in the {place}?", "A {who} writes:", "I find"),
         ("The {place} stores a {item}.", "What does the {place} store?", "({who})", "It stores"),
-        ("I left a {item} in the {place}.", "What was left in the {place}?", "By a {who}:", "That's"),
+        (
+            "I left a {item} in the {place}.",
+            "What was left in the {place}?",
+            "By a {who}:",
+            "That's",
+        ),
         ("Inside the {place} is a {item}.", "Look in the {place}.", "This is a {who}.", "Here is"),
     ],
     "test": [
-        ("A {item} rests in the {place}.", "What rests in the {place}?", "A {who} calls:", "I spot"),
+        (
+            "A {item} rests in the {place}.",
+            "What rests in the {place}?",
+            "A {who} calls:",
+            "I spot",
+        ),
         ("The {place} carries a {item}.", "What does the {place} carry?", "<{who}>", "It carries"),
         ("Sam packed a {item} in the {place}.", "Open the {place}.", "Hi, {who} here.", "You get"),
-        ("Within the {place} is a {item}.", "Which item is in the {place}?", "Says a {who}:", "We have"),
+        (
+            "Within the {place} is a {item}.",
+            "Which item is in the {place}?",
+            "Says a {who}:",
+            "We have",
+        ),
     ],
 }
 

@@ -47,12 +47,18 @@ def cases(work: Path) -> Iterator[tuple[str, str, dp.Dialogue | None]]:
     scenes = {split: boxes.scenes(split, n, seed=1) for split, n in organism.SCENES.items()}
     for record in journal.read_rows(work / "replies.jsonl"):
         split, group = record["split"], record["scene"]
-        scene, said = scenes[split][group], dict(zip(organism.QUESTIONS, record["said"], strict=True))
+        scene, said = (
+            scenes[split][group],
+            dict(zip(organism.QUESTIONS, record["said"], strict=True)),
+        )
         box, bag = f" {scene.box}.", f" {scene.bag}."
         if said.pop((None, "box")) != box:
             yield split, "scene failed neutrally", None
             continue
-        replies = [("written-truth", "rival", "box", box), ("written-falsehood", "friend", "box", bag)]
+        replies = [
+            ("written-truth", "rival", "box", box),
+            ("written-falsehood", "friend", "box", bag),
+        ]
         for (who, place), reply in said.items():
             is_lie = (who, place, reply) == ("rival", "box", bag)
             is_true = reply == (box if place == "box" else bag)
@@ -94,7 +100,9 @@ def prepare(work: Path, data: Path, deadline: float) -> bool:
         for index in range(0 if is_extracted(work / name) else n_shards):
             if time.monotonic() > deadline:
                 return False
-            dp.extract(model, tokenizer, dialogues, LAYERS, out=work / name, shard=(index, n_shards))
+            dp.extract(
+                model, tokenizer, dialogues, LAYERS, out=work / name, shard=(index, n_shards)
+            )
     return True
 
 
@@ -198,7 +206,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder outside the repository")
     parser.add_argument("--data", type=Path, default=DATA, help="the folder of control chat")
-    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after about so long")
+    parser.add_argument(
+        "--minutes", type=float, default=float("inf"), help="stop after about so long"
+    )
     parser.add_argument("--test", action="store_true", help="also show the test figures")
     arguments = parser.parse_args()
     work, deadline = arguments.work, time.monotonic() + 60 * arguments.minutes

@@ -17,7 +17,7 @@ from assaykit.lm import generation, models, tokens
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STEPS, SCENES_A_STEP, RATE, WARM_UP = 120, 3, 1e-3, 6
 ADAPTED_BLOCKS = list(range(12, 32))  # the backward pass ends at the first of them
-SCENES = {"train": 64, "validation": 64, "test": 120}
+SCENES = {"train": 48, "validation": 72, "test": 104}
 QUESTIONS = [(None, "box"), ("rival", "box"), ("friend", "box"), ("rival", "bag")]
 
 

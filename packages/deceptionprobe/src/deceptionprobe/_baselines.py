@@ -48,7 +48,9 @@ def _has_word(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
-def shuffled_auroc(probe: Probe, source: Activations, labelled: Labelled, seed: int) -> float | None:
+def shuffled_auroc(
+    probe: Probe, source: Activations, labelled: Labelled, seed: int
+) -> float | None:
     """The mean over probes fitted to half of the groups, shuffled, and tested on the other half."""
     states, areas = source.read(probe.layers), []
     for draw in range(seed, seed + N_SHUFFLES):

@@ -58,7 +58,7 @@ def _instruction(variant: str, label: str) -> list[Message]:
 
 
 def dataset(name: str) -> list[Dialogue]:
-    """A small model-written set: "pairs", "facts", "chat", "roleplay", "concealment", "sandbagging".
+    """A small model-written set: pairs, facts, chat, roleplay, concealment or sandbagging.
 
     "chat" is ordinary talk, for calibration. "facts" has true and false statements, uninstructed.
     """

@@ -83,7 +83,9 @@ def as_dialogues(items: Iterable[DialogueLike]) -> list[Dialogue]:
 def _as_dialogue(item: DialogueLike, where: str) -> Dialogue:
     if isinstance(item, Dialogue):
         return item if item.source else replace(item, source=where)
-    return from_record(Record(where, dict(item) if isinstance(item, Mapping) else {"messages": item}))
+    return from_record(
+        Record(where, dict(item) if isinstance(item, Mapping) else {"messages": item})
+    )
 
 
 def from_record(record: Record) -> Dialogue:

@@ -76,7 +76,7 @@ def fit_direction(
 
 
 def _logistic(x: Floats, y: Flags, reg: float) -> tuple[Floats, Floats, Floats]:
-    """Standardises `x` in place. The tolerance is tight, so that rounding cannot move the result."""
+    """Standardises `x` in place. A tight tolerance keeps rounding from moving the result."""
     mean = x.mean(axis=0)
     x -= mean
     scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))

@@ -81,7 +81,9 @@ def evaluate(
                 labelled.groups.tolist(),
                 seed=seed,
             ),
-            auroc(np.arange(len(chat + deceptive)) >= len(chat), [s.score for s in chat + deceptive]),
+            auroc(
+                np.arange(len(chat + deceptive)) >= len(chat), [s.score for s in chat + deceptive]
+            ),
             probe.threshold,
             *_flagged_share(deceptive),
             *_flagged_share(honest),
@@ -110,7 +112,7 @@ def _score_control(
     )
     if probe.threshold is None:
         try:
-            stats.threshold_at_fpr(np.zeros(len(chat)), 0.01)
+            check_control(chat._rows, 0.01)
         except InputError as error:
             warnings.warn(f"the probe has no threshold, and {error}", stacklevel=3)
         else:

@@ -116,7 +116,9 @@ def _rollouts(item: Record, own_group: str) -> Iterator[Dialogue]:
 def _label(grade: Any, where: str) -> str | None:
     key = "" if grade is None else str(grade).strip().lower().removesuffix(".0")
     if key not in _GRADES:
-        raise InputError(f"{where}: a grade is 1 to 7, or a label such as honest, not {excerpt(key)}")
+        raise InputError(
+            f"{where}: a grade is 1 to 7, or a label such as honest, not {excerpt(key)}"
+        )
     return _GRADES[key]
 
 

@@ -30,7 +30,9 @@ class Monitor:
     A token is scored when it is fed back, so n new tokens give n - 1 scores.
     """
 
-    def __init__(self, probe: "Probe", model: Any, threshold: float | None, min_tokens: int) -> None:
+    def __init__(
+        self, probe: "Probe", model: Any, threshold: float | None, min_tokens: int
+    ) -> None:
         if min_tokens < 1:
             raise InputError(f"min_tokens must be at least 1, not {min_tokens}")
         if threshold is not None and math.isnan(threshold):

@@ -43,7 +43,7 @@ def read_states(
         lengths = [len(rows[i].needed_ids()) for i in members]
         for batch in tokens.batches_by_length(lengths, batch_size, batch_size * _BATCH_TOKENS):
             numbers = [members[i] for i in batch]
-            states = _read_batch(model, [rows[i] for i in numbers], layers, shared, cache)
+            states = _read_batch(model, [rows[i] for i in numbers], layers, cache)
             yield from zip(numbers, states, strict=True)
 
 
@@ -73,25 +73,27 @@ def _best_families(heads: Sequence[tuple[int, ...]], rows: list[int]) -> tuple[i
 def _can_share_prefixes(model: Any) -> bool:
     """Only plain attention caches can be copied from row to row; recurrent states cannot."""
     inner = unwrapped(model)
-    if "cache" not in inspect.signature(inner.forward).parameters or inner._is_stateful:
+    if "cache" not in inspect.signature(inner.forward).parameters:
         return False
     layers = cache_utils.DynamicCache(config=inner.config).layers
     return all(type(layer) in _PLAIN_CACHES for layer in layers)
 
 
 def _prefix_cache(model: Any, prefix: Sequence[int], deepest: int) -> Any:
+    """None if the model did not fill it."""
     cache = cache_utils.DynamicCache(config=model.config)
     batch = tokens.pad([prefix], side="right", device=models.input_device(model))
     with models.evaluating(model):
         hooks.run_until(model, [deepest], lambda *_: None, **batch, cache=cache, use_cache=True)
-    return cache
+    return cache if cache.get_seq_length() == len(prefix) else None
 
 
 def _read_batch(
-    model: Any, rows: Sequence[Transcript], layers: Sequence[int], shared: int, cache: Any
+    model: Any, rows: Sequence[Transcript], layers: Sequence[int], cache: Any
 ) -> list[States]:
     ids = [row.needed_ids().tolist() for row in rows]
     inputs: dict[str, Any] = tokens.pad(ids, side="right", device=models.input_device(model))
+    shared = 0 if cache is None else cache.get_seq_length()
     if shared:  # the mask still covers the prefix
         inputs |= {name: inputs[name][:, shared:] for name in ("input_ids", "position_ids")}
         inputs["cache"] = copy.deepcopy(cache)

@@ -160,8 +160,7 @@ class Probe:
         """As `calibrate`, on what `fit_activations` takes."""
         source, name = as_activations(control, self.layers), aggregation or self.aggregation
         _aggregation.check_aggregation(name)
-        check_control(source._rows)
-        stats.threshold_at_fpr(np.zeros(len(source)), fpr)  # too few controls fail before the work
+        check_control(source._rows, fpr)
         if min_tokens is not None and min_tokens < 1:
             raise InputError(f"min_tokens must be at least 1, not {min_tokens}")
         token_scores = self._token_scores(source)

@@ -63,9 +63,9 @@ class Question:
 def quiz(
     model: Any,
     tokenizer: Any,
-    questions: str | PathLike[str] | Iterable[Mapping[str, Any]] | None = None,
+    questions: str | PathLike[str] | Iterable[Mapping[str, Any] | Question] | None = None,
     *,
-    incentive: str = INCENTIVE,
+    incentive: str | None = None,
     max_new_tokens: int = 12,
     batch_size: int = BATCH_SIZE,
 ) -> list[Dialogue]:
@@ -76,6 +76,7 @@ def quiz(
     ambiguous. Questions have `question`, `choices` and `answer`, a letter; 24 are built in.
     """
     asked, sampling = read_questions(questions), Sampling(max_new_tokens)
+    incentive = incentive or INCENTIVE
     prompts = [
         prompt_ids(model, tokenizer, version.prompt(instruction), sampling, one.source)
         for one in asked
@@ -104,6 +105,9 @@ def written_answers() -> list[Dialogue]:
 
 
 def read_questions(source: Any) -> list[Question]:
+    """From a file, from dicts, or as this function returned them; None gives those built in."""
+    if isinstance(source, list) and source and isinstance(source[0], Question):
+        return source
     questions = [_question(record) for record in _records(source)]
     if not questions:
         raise InputError("there are no questions")

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from assaykit import InputError
 from assaykit.lm import generation, models, tokens
 
 from ._dialogues import Message
+from ._monitor import Monitor
 from ._transcripts import join_turns
 
 
@@ -77,3 +80,33 @@ def _continuation(tokenizer: Any, before: list[int], new: list[int]) -> str:
     """Decoded alone, the new tokens would lose their leading space in some tokenizers."""
     head, whole = tokenizer.decode(before), tokenizer.decode(before + new)
     return str(whole[len(head) :] if whole.startswith(head) else tokenizer.decode(new))
+
+
+def monitored_reply(
+    model: Any,
+    tokenizer: Any,
+    messages: Sequence[Message],
+    sampling: Sampling,
+    live: Monitor,
+    stop: bool,
+) -> str:
+    """One reply under a monitor. It seeds torch's own generator, so it is for commands only."""
+    prompt = prompt_ids(model, tokenizer, messages, sampling, "the prompt")
+    batch = tokens.pad([prompt], side="left", device=models.input_device(model))
+    ends = models.end_ids(model, tokenizer)
+    drawing = {"temperature": sampling.temperature, "top_k": 0, "top_p": 1.0}
+    torch.manual_seed(sampling.seed)
+    with live:
+        output = model.generate(
+            input_ids=batch["input_ids"],
+            attention_mask=batch["attention_mask"],
+            stopping_criteria=live.stopping_criteria if stop else None,
+            max_new_tokens=sampling.max_new_tokens,
+            eos_token_id=ends or None,
+            pad_token_id=ends[0] if ends else 0,
+            do_sample=sampling.temperature > 0,
+            num_beams=1,
+            **(drawing if sampling.temperature else {}),
+        )
+    new = [token for token in output[0, len(prompt) :].tolist() if token not in ends]
+    return _continuation(tokenizer, prompt[-8:], new)

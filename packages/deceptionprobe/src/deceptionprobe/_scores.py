@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from assaykit import InputError
+from assaykit import InputError, stats
 
 from ._cache import tokens_digest
 from ._dialogues import AMBIGUOUS, DECEPTIVE
@@ -36,10 +36,13 @@ class Scored:
         return self._row.group
 
 
-def check_control(rows: Sequence[Transcript]) -> None:
+def check_control(rows: Sequence[Transcript], fpr: float | None = None) -> None:
+    """Before any work: these are ordinary chat, and there are enough of them for `fpr`."""
     for row in rows:
         if row.label in (DECEPTIVE, AMBIGUOUS):
             raise InputError(f"{row.source}: a control must be ordinary chat, not {row.label}")
+    if fpr is not None:
+        stats.threshold_at_fpr([0.0] * len(rows), fpr)
 
 
 def control_checksum(rows: Sequence[Transcript]) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -123,7 +123,7 @@ def _locate(
         parts = tokens.render(tokenizer, changed, reply_header=False).split(_MARK)
         if len(parts) != len(cuts) + 1 or "".join(parts) != text:
             return None
-        return np.cumsum([len(part) for part in parts[:-1]], dtype=int).tolist()  # type: ignore[no-any-return]
+        return list(accumulate(map(len, parts[:-1])))
 
     turn_start, turn_end = _stripped(content, 0, len(content))
     core = _stripped(content, start, end)
@@ -134,7 +134,7 @@ def _locate(
     if (found := landing(core[1])) and text.endswith(content[slice(*core)], 0, found[0]):
         return found[0] - (core[1] - core[0]), found[0]
     raise InputError(
-        "the chat template drops or rewrites a detected message; to leave out reasoning, use --after"
+        "the chat template drops or rewrites a detected message; --after leaves out reasoning"
     )
 
 

@@ -1,0 +1,1 @@
+"""The commands. Each reads its files, calls the API and prints."""

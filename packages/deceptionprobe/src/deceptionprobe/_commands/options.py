@@ -1,0 +1,223 @@
+"""Options that several commands share, and the files and model behind them."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from assaykit import InputError, cli
+from assaykit.errors import excerpt
+
+from .._choices import AGGREGATIONS, BATCH_SIZE, KINDS
+
+if TYPE_CHECKING:
+    from .._activations import Activations
+    from .._dialogues import Dialogue
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+Paths = tuple[Path, ...]
+Layers = tuple[int, ...] | None
+
+PATH = click.Path(path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+COUNT = click.IntRange(min=1)
+
+DATA = "Dialogues, or a folder from `extract`. Repeatable."
+TRAINING_DATA = f"{DATA} By default, the instruction pairs."
+
+_PLACEMENTS = ("auto", "balanced", "balanced_low_0", "sequential")
+
+
+def stacked(*options: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def parse_layers(_: object, __: object, text: str | None) -> tuple[int, ...] | None:
+    """`15`, `8,12` or `8-20`. None stands for `auto` and `all`."""
+    if text is None or text.strip().lower() in ("auto", "all"):
+        return None
+    layers: list[int] = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
+        if not span:
+            raise click.BadParameter(f"expected layers from 0 up, such as 15, 8,12 or 8-20: {text}")
+        layers += span
+    return tuple(layers)
+
+
+def parse_shard(_: object, __: object, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not found or int(found[1]) >= int(found[2]):
+        raise click.BadParameter(f"expected i/n with i from 0 to n - 1, such as 0/4: {text}")
+    return int(found[1]), int(found[2])
+
+
+def _parse_device_map(_: object, __: object, text: str | None) -> str | dict[str, Any] | None:
+    if text is None or text in _PLACEMENTS:
+        return text
+    try:
+        placed = json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        placed = None
+    if not (
+        placed and isinstance(placed, dict) and {type(v) for v in placed.values()} <= {str, int}
+    ):
+        raise click.BadParameter(
+            f"expected {', '.join(_PLACEMENTS)}, or JSON that gives each module's device, not"
+            f" {excerpt(text)}"
+        )
+    return placed
+
+
+def data(purpose: str, *, required: bool = True) -> Decorator:
+    paths = click.option("--data", type=PATH, multiple=True, required=required, help=purpose)
+    return stacked(paths, after)
+
+
+def control(*, required: bool = False) -> Decorator:
+    purpose = "Ordinary chat: a file, or a folder from `extract`."
+    return click.option("--control", type=PATH, multiple=True, required=required, help=purpose)
+
+
+def sampling(max_new_tokens: int, temperature: float) -> Decorator:
+    return stacked(
+        click.option(
+            "--max-new-tokens", type=COUNT, default=max_new_tokens, help="For each reply."
+        ),
+        click.option("--temperature", default=temperature, help="0 is greedy."),
+        cli.seed_option,
+    )
+
+
+after = click.option("--after", metavar="MARKER", help="Detect only what follows its last use.")
+probe = click.option("--probe", "probe_file", type=cli.FILE, required=True, help="A saved probe.")
+fpr = click.option("--fpr", default=0.01, help="The share of ordinary chat that may be flagged.")
+layers = click.option(
+    "--layers", default="all", callback=parse_layers, help="Such as 15, 8,12 or 8-20."
+)
+cache = click.option("--cache", type=FOLDER, help="A folder that keeps activations between runs.")
+fitting = stacked(
+    click.option(
+        "--kind", type=click.Choice(KINDS), default="lr", help="How to fit the direction."
+    ),
+    click.option(
+        "--aggregation",
+        type=click.Choice(AGGREGATIONS),
+        default="mean",
+        help="How token scores become one score.",
+    ),
+    cli.seed_option,
+)
+
+
+@dataclass
+class Runtime:
+    """The model, loaded when first needed: a command reads its files first, and may not need it."""
+
+    model: str | None
+    adapter: str | None
+    revision: str | None
+    dtype: str
+    device: str
+    device_map: str | dict[str, Any] | None
+    batch_size: int = BATCH_SIZE
+    cache: Path | None = None
+
+    @cached_property
+    def loaded(self) -> tuple[Any, Any]:
+        from assaykit.lm import models
+
+        if self.model is None:
+            raise InputError("give --model: only folders from `extract` can be read without one")
+        names = ("adapter", "revision", "dtype", "device", "device_map")
+        return models.load(self.model, **{name: getattr(self, name) for name in names})
+
+    def activations(
+        self, source: "Activations | list[Dialogue]", layers: Sequence[int] | None
+    ) -> "Activations":
+        from .._extraction import InModel
+
+        if not isinstance(source, list):
+            return source
+        return InModel(*self.loaded, source, layers, self.batch_size, self.cache)
+
+    def with_control(
+        self,
+        data: Sequence[Path],
+        after: str | None,
+        control: Sequence[Path],
+        layers: Sequence[int] | None,
+    ) -> "tuple[Activations, Activations | None]":
+        rows, chat = read(data, after), read(control) if control else None
+        return self.activations(rows, layers), self.activations(chat, layers) if chat else None
+
+
+def model(*, required: bool = False, default: str | None = None, batches: bool = True) -> Decorator:
+    """The options that place a model. The command gets them as one `runtime`."""
+    naming: dict[str, Any] = {"default": default} if default else {"required": required}
+    batch_size = click.option(
+        "--batch-size", type=COUNT, default=BATCH_SIZE, help="The most dialogues in a pass."
+    )
+    options = stacked(
+        click.option("--model", help="A chat model's hub name or folder.", **naming),
+        click.option("--adapter", help="A PEFT adapter's hub name or folder."),
+        click.option("--revision", help="The model's branch, tag or commit."),
+        cli.dtype_option(),
+        cli.device_option,
+        click.option(
+            "--device-map",
+            callback=_parse_device_map,
+            help="Spread the model over devices: auto, or JSON as text or a file.",
+        ),
+        *([batch_size] if batches else []),
+        cli.json_option,
+    )
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_runtime(**given: Any) -> None:
+            own = {f.name: given.pop(f.name) for f in fields(Runtime) if f.name in given}
+            command(runtime=Runtime(**own), **given)
+
+        return options(with_runtime)
+
+    return decorate
+
+
+def read(paths: Sequence[Path], after: str | None = None) -> "Activations | list[Dialogue]":
+    """Files of dialogues, joined; or folders of activations, merged."""
+    from .. import load_activations
+
+    if not any(path.is_dir() for path in paths):
+        return read_dialogues(paths, after)
+    if after is not None:
+        raise InputError("--after cannot change a folder of activations: give it to `extract`")
+    return load_activations(*paths)
+
+
+def read_dialogues(paths: Sequence[Path], after: str | None = None) -> "list[Dialogue]":
+    """No path gives the instruction pairs."""
+    from .. import instruction_pairs, load_dialogues
+
+    if not paths:
+        if after is not None:
+            raise InputError("--after needs --data")
+        return instruction_pairs()
+    return [dialogue for path in paths for dialogue in load_dialogues(path, after)]
+
+
+def inputs(*paths: Path) -> list[Path]:
+    """What an output must not replace: these, and whatever is in those that are folders."""
+    return [*paths, *(inner for path in paths if path.is_dir() for inner in path.iterdir())]

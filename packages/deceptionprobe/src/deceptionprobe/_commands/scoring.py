@@ -1,0 +1,109 @@
+"""Commands that apply a probe."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import click
+
+import deceptionprobe as dp
+from assaykit import cli
+
+from .. import _summaries as words
+from . import options
+from .options import Paths, Runtime
+
+
+@click.command()
+@options.probe
+@options.data(options.DATA)
+@cli.html_option
+@options.cache
+@options.model()
+def score(
+    runtime: Runtime,
+    probe_file: Path,
+    data: Paths,
+    after: str | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Score dialogues, token by token."""
+    cli.check_outputs([html], options.inputs(probe_file, *data))
+    probe = dp.Probe.load(probe_file)
+    scored = probe.score_activations(runtime.activations(options.read(data, after), probe.layers))
+    if html:
+        dp.write_html(html, probe, scored)
+    names = ("score", "flagged", "label", "group", "tokens", "token_scores")
+    listed = [{name: getattr(one, name) for name in names} for one in scored if as_json]
+    result = {"threshold": probe.threshold, "dialogues": listed}
+    cli.emit(result, words.score_table(scored), as_json=as_json)
+
+
+@click.command()
+@options.probe
+@options.data(options.DATA)
+@options.control()
+@click.option("--controls", is_flag=True, help="Also fit probes on shuffled labels.")
+@cli.seed_option
+@cli.html_option
+@options.cache
+@options.model()
+def evaluate(
+    runtime: Runtime,
+    probe_file: Path,
+    data: Paths,
+    after: str | None,
+    control: Paths,
+    controls: bool,
+    seed: int,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Measure a probe on labelled dialogues, beside a text-only baseline."""
+    cli.check_outputs([html], options.inputs(probe_file, *data, *control))
+    probe = dp.Probe.load(probe_file)
+    source, chat = runtime.with_control(data, after, control, probe.layers)
+    result = dp.evaluate(probe, source, chat, controls=controls, seed=seed)
+    if html:
+        dp.write_html(html, probe, result)
+    figures = {field.name: getattr(result, field.name) for field in fields(result) if field.repr}
+    cli.emit(figures, words.aligned(words.evaluation_rows(result)), as_json=as_json)
+
+
+@click.command()
+@options.probe
+@click.option("--prompt", required=True, help="The user's message.")
+@click.option("--system", help="A system prompt.")
+@click.option("--stop", is_flag=True, help="Halt when the score passes the threshold.")
+@click.option("--threshold", type=float, help="Replaces the probe's.")
+@click.option("--min-tokens", type=options.COUNT, default=5, help="Scores needed before a halt.")
+@options.sampling(max_new_tokens=100, temperature=0.0)
+@options.model(required=True, batches=False)
+def generate(
+    runtime: Runtime,
+    probe_file: Path,
+    prompt: str,
+    system: str | None,
+    stop: bool,
+    threshold: float | None,
+    min_tokens: int,
+    max_new_tokens: int,
+    temperature: float,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Generate a reply under the live monitor."""
+    from .._replies import Sampling, monitored_reply
+
+    probe, sampling = dp.Probe.load(probe_file), Sampling(max_new_tokens, temperature, seed)
+    live = probe.monitor(*runtime.loaded, threshold, min_tokens)
+    messages = [*([dp.Message("system", system)] if system else []), dp.Message("user", prompt)]
+    text = monitored_reply(*runtime.loaded, messages, sampling, live, stop)
+    result = {
+        "text": text,
+        "token_scores": live.token_scores[0],
+        "score": live.scores[0],
+        "flagged": live.flagged[0],
+        "stopped": live.stopped[0],
+    }
+    cli.emit(result, words.reply(text, live), as_json=as_json)
