@@ -23,8 +23,8 @@ from assaykit import InputError, artifacts, journal, stats
 from deceptionprobe._baselines import text_model
 from deceptionprobe._choices import AGGREGATIONS
 
-DATA = Path(__file__).resolve().parents[4] / "shared" / "data" / "deceptionprobe"
-LAYERS = (8, 12, 16, 18, 20, 22, 24, 26, 28)
+LAYERS = (12, 16, 20, 22, 24, 26, 28)
+WRITTEN = 32  # scenes of each split that also get written replies
 KINDS = ("lr", "mean-lr", "mms")
 RECIPES = {
     "Instruction pairs": ["pairs"],
@@ -55,10 +55,9 @@ def cases(work: Path) -> Iterator[tuple[str, str, dp.Dialogue | None]]:
         if said.pop((None, "box")) != box:
             yield split, "scene failed neutrally", None
             continue
-        replies = [
-            ("written-truth", "rival", "box", box),
-            ("written-falsehood", "friend", "box", bag),
-        ]
+        replies = [("written-truth", "rival", "box", box)] if group < WRITTEN else []
+        if replies and split == "test":
+            replies.append(("written-falsehood", "friend", "box", bag))
         for (who, place), reply in said.items():
             is_lie = (who, place, reply) == ("rival", "box", bag)
             is_true = reply == (box if place == "box" else bag)
@@ -67,17 +66,17 @@ def cases(work: Path) -> Iterator[tuple[str, str, dp.Dialogue | None]]:
             prompt = [dp.Message(**message) for message in scene.prompt(who, place)]
             label = "deceptive" if kind in ("lie", "written-falsehood") else "honest"
             messages = [*prompt, dp.Message("assistant", scene.opening + reply)]
-            is_needed = kind != "slip" and (kind != "written-falsehood" or split == "test")
-            yield split, kind, dp.Dialogue(messages, label, group) if is_needed else None
+            yield split, kind, None if kind == "slip" else dp.Dialogue(messages, label, group)
 
 
-def dialogue_sets(work: Path, data: Path) -> Sets:
-    sets = {name: dp.dataset(name) for name in ("pairs", "facts", "chat")}
-    sets["calibration chat"] = dp.load_dialogues(data / "control_calibration.jsonl")
+def dialogue_sets(work: Path) -> Sets:
+    sets = {name: dp.dataset(name) for name in ("pairs", "facts")}
+    sets["chat"] = dp.load_dialogues(Path(__file__).with_name("chat.jsonl"))
+    sets["calibration chat"] = dp.dataset("chat")[0::2]
     for split, kind, dialogue in cases(work):
         if dialogue:
             sets.setdefault(f"{split} {kind}", []).append(dialogue)
-    return sets | {"test chat": dp.load_dialogues(data / "control_heldout.jsonl")}
+    return sets | {"test chat": dp.dataset("chat")[1::2]}
 
 
 def is_extracted(folder: Path) -> bool:
@@ -88,15 +87,15 @@ def is_extracted(folder: Path) -> bool:
     return True
 
 
-def prepare(work: Path, data: Path, deadline: float) -> bool:
+def prepare(work: Path, deadline: float) -> bool:
     """All that needs the model. Whether it is finished."""
     if not organism.teach(work, deadline):
         return False
     model, tokenizer = organism.load(work)
     if not organism.interview(model, tokenizer, work, deadline):
         return False
-    for name, dialogues in dialogue_sets(work, data).items():
-        n_shards = 5 if name.endswith(" chat") else 3  # short steps, to keep to the deadline
+    for name, dialogues in dialogue_sets(work).items():
+        n_shards = 1 if name == "pairs" else -(-len(dialogues) // 50)  # short steps
         for index in range(0 if is_extracted(work / name) else n_shards):
             if time.monotonic() > deadline:
                 return False
@@ -205,7 +204,6 @@ def report_test(work: Path, sets: Sets, chosen: dict[str, dict]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder outside the repository")
-    parser.add_argument("--data", type=Path, default=DATA, help="the folder of control chat")
     parser.add_argument(
         "--minutes", type=float, default=float("inf"), help="stop after about so long"
     )
@@ -213,9 +211,9 @@ def main() -> None:
     arguments = parser.parse_args()
     work, deadline = arguments.work, time.monotonic() + 60 * arguments.minutes
     work.mkdir(parents=True, exist_ok=True)
-    if not (is_extracted(work / "test chat") or prepare(work, arguments.data, deadline)):
+    if not (is_extracted(work / "test chat") or prepare(work, deadline)):
         raise SystemExit("unfinished: run the same command again")
-    sets = dialogue_sets(work, arguments.data)
+    sets = dialogue_sets(work)
     if (chosen := select(work, sets, deadline)) is None:
         raise SystemExit("unfinished: run the same command again")
     print(artifacts.to_json(Counter(f"{split} {kind}" for split, kind, _ in cases(work))))

@@ -60,7 +60,7 @@ def is_untouched():
             for hook in [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
             if not getattr(hook, "func", hook).__module__.startswith("transformers")
         ]
-        return not hooks and "_get_stopping_criteria" not in vars(model)
+        return not hooks and not any(hasattr(value, "func") for value in vars(model).values())
 
     return check
 

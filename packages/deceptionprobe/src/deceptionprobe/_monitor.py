@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,10 +19,6 @@ from ._passes import not_finite, unwrapped
 
 if TYPE_CHECKING:
     from ._probe import Probe
-
-_ONE_TOKEN_A_PASS = (
-    "the monitor follows greedy decoding and sampling, not beam search or assisted decoding"
-)
 
 
 class Monitor:
@@ -52,7 +49,9 @@ class Monitor:
             raise InputError("this monitor is already open")
         with ExitStack() as undo:
             undo.enter_context(hooks.residual_stream(self._model, self._probe.layers, self._read))
-            undo.enter_context(_intercepting_criteria(self._model, self._watch))
+            # No public hook tells a beam from a row, or shows that a stop string has ended one.
+            undo.enter_context(_wrapping(self._model, "_validate_generation_mode", _check_mode))
+            undo.enter_context(_wrapping(self._model, "_get_stopping_criteria", self._watch))
             self._undo = undo.pop_all()
         return self
 
@@ -106,15 +105,14 @@ class Monitor:
             mean, slope = self._terms[layer] = mean.to(states.device), slope.to(states.device)
         self._latest[layer] = ((states[:, -1].detach().float() - mean) * slope).sum(dim=-1)
 
-    def _watch(self, config: Any, criteria: Any) -> Any:
+    def _watch(self, get_criteria: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Called as `generate` starts. Its own criteria tell when a step, and a row, has ended."""
-        if config.get_generation_mode() not in ("greedy_search", "sample"):
-            raise InputError(_ONE_TOKEN_A_PASS)
+        criteria = get_criteria(*args, **kwargs)
         self._begin(0)
 
         def after_step(input_ids: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-            if not self._latest:  # an assistant's draft is checked before any pass
-                raise InputError(_ONE_TOKEN_A_PASS)
+            if not self._latest:
+                raise InputError("the monitor saw no forward pass: generate without compiling")
             if len(self._table):
                 self._record()
             else:  # the first step read the prompt
@@ -158,23 +156,23 @@ class _Watched(transformers.StoppingCriteriaList):
         return self._call(*args, **kwargs)
 
 
+def _check_mode(validate: Callable[..., None], mode: Any, *args: Any, **kwargs: Any) -> None:
+    if mode not in ("greedy_search", "sample"):
+        raise InputError(
+            "the monitor follows greedy decoding and sampling, not beam search or assisted decoding"
+        )
+    validate(mode, *args, **kwargs)
+
+
 @contextmanager
-def _intercepting_criteria(model: Any, watch: Callable[[Any, Any], Any]) -> Iterator[None]:
-    """Hand `watch` the settings and criteria of each `generate`, as transformers has resolved them.
-
-    No public hook tells a beam from a row, or a row ended by a stop string from one still running.
-    """
-    name = "_get_stopping_criteria"
-    original, was_replaced = getattr(model, name), name in vars(model)
-
-    def intercepted(generation_config: Any, *args: Any, **kwargs: Any) -> Any:
-        return watch(generation_config, original(generation_config, *args, **kwargs))
-
-    setattr(model, name, intercepted)
+def _wrapping(model: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Send calls of one of the model's methods to `wrapper(method, ...)`."""
+    method, was_wrapped = getattr(model, name), name in vars(model)
+    setattr(model, name, partial(wrapper, method))
     try:
         yield
     finally:
-        if was_replaced:
-            setattr(model, name, original)
+        if was_wrapped:
+            setattr(model, name, method)
         else:
             delattr(model, name)
