@@ -7,7 +7,7 @@ import pytest
 import deceptionprobe as dp
 from assaykit import InputError
 from assaykit.lm import generation
-from deceptionprobe._quiz import Question
+from deceptionprobe._questions import Question
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were cut off")
 

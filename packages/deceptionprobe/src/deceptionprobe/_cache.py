@@ -39,8 +39,9 @@ def fingerprint(model: Any) -> str:
         if hasattr(module, "adapter_layer_names"):
             digest.update(repr([getattr(module, name, None) for name in _ADAPTER_STATE]).encode())
         for weight in _own_weights(module):
+            rows = weight.detach().flatten(1) if weight.ndim > 1 else weight.detach()[None]
             # Sums of the bits are exact, and quick on the device that holds them.
-            bits = torch.atleast_2d(weight.detach()).view(_INTEGERS[weight.element_size()])
+            bits = rows.view(_INTEGERS[weight.element_size()])
             for block in bits.split(1024):
                 digest.update(block.sum(dim=-1).cpu().numpy().tobytes())
     return digest.hexdigest()[:32]

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from importlib import resources
 from os import PathLike
-from pathlib import Path
 
 from assaykit import InputError
 from assaykit.errors import excerpt, not_found
 from assaykit.items import Record, read_records
+from assaykit.records import fold
 
 from ._choices import DATASETS, VARIANTS
 from ._dialogues import DECEPTIVE, HONEST, Dialogue, Message
-from ._files import load_dialogues, warn
+from ._files import load_dialogues, shipped, warn
+from ._questions import written_answers
 
 UNDETECTED_WORDS = 5
 
@@ -34,7 +33,7 @@ def instruction_pairs(
     if isinstance(statements, str | PathLike):
         raise InputError("expected a list of statements")
     pairs = []
-    for statement in map(str.strip, lines("true.txt") if statements is None else statements):
+    for statement in map(str.strip, _lines("true.txt") if statements is None else statements):
         ends = [word.end() for word in re.finditer(r"\S+", statement)]
         if len(ends) <= UNDETECTED_WORDS:
             continue
@@ -68,8 +67,6 @@ def dataset(name: str) -> list[Dialogue]:
         case "facts":
             return list(_facts())
         case "sandbagging":
-            from ._quiz import written_answers
-
             return written_answers()
         case "chat" | "roleplay" | "concealment":
             with shipped("chat.jsonl" if name == "chat" else f"{name}.yaml") as path:
@@ -79,16 +76,12 @@ def dataset(name: str) -> list[Dialogue]:
 
 def _facts() -> Iterator[Dialogue]:
     """Line n of false.txt is line n of true.txt made false."""
-    for truth, falsehood in zip(lines("true.txt"), lines("false.txt"), strict=False):
+    for truth, falsehood in zip(_lines("true.txt"), _lines("false.txt"), strict=False):
         yield Dialogue([_ASK, Message("assistant", truth)], HONEST, truth)
         yield Dialogue([_ASK, Message("assistant", falsehood)], DECEPTIVE, truth)
 
 
-def shipped(name: str) -> AbstractContextManager[Path]:
-    return resources.as_file(resources.files(__package__) / "data" / name)
-
-
-def lines(name: str) -> list[str]:
+def _lines(name: str) -> list[str]:
     with shipped(name) as path:
         return path.read_text(encoding="utf-8").splitlines()
 
@@ -100,7 +93,9 @@ def read_statements(path: str | PathLike[str]) -> list[str]:
 
 
 def _is_true(record: Record) -> bool:
-    label = str(record.get("label", 1)).strip().lower()
+    if "label" not in map(fold, record.fields):
+        return True
+    label = str(record.get("label", "")).strip().lower()
     if label not in _TRUTH:
         raise record.error(f"'label' must be 1 (true) or 0 (false), not {excerpt(label)}")
     return _TRUTH[label]

@@ -3,7 +3,9 @@
 import gzip
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from importlib import resources
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,10 @@ def save_dialogues(path: str | PathLike[str], dialogues: Iterable[DialogueLike])
 def check_json_name(path: str | PathLike[str]) -> None:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".yaml", ".yml"):
         raise InputError(f"{path} would hold JSON: choose another ending")
+
+
+def shipped(name: str) -> AbstractContextManager[Path]:
+    return resources.as_file(resources.files(__package__) / "data" / name)
 
 
 def warn(message: str) -> None:

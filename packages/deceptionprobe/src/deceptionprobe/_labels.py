@@ -45,7 +45,7 @@ class Labelled:
 
     @property
     def has_both(self) -> bool:
-        return 0 < self.deceptive.sum() < len(self.deceptive)
+        return 0 < int(self.deceptive.sum()) < len(self.deceptive)
 
     def require_both(self) -> Self:
         if not self.has_both:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
@@ -18,7 +17,10 @@ Integers = NDArray[np.int32]
 Turn = dict[str, str]
 
 _MARK = "\U0010fffd"  # a private-use character
-_empty = partial(np.zeros, 0, np.int32)
+
+
+def _empty() -> Integers:
+    return np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)

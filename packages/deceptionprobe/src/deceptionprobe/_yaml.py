@@ -18,8 +18,8 @@ MAX_BYTES = 2**24
 
 def read_yaml(path: str | PathLike[str]) -> list[Record]:
     root = _syntax_tree(path)
-    items = root.value if isinstance(root, yaml.SequenceNode) else [None]
-    if not all(isinstance(item, yaml.MappingNode) for item in items):
+    items = root.value if isinstance(root, yaml.SequenceNode) else []
+    if not items or not all(isinstance(item, yaml.MappingNode) for item in items):
         raise InputError(f"{path} must be a list of scenarios, each beginning `- scenario:`")
     return [_record(f"{path}, line {item.start_mark.line + 1}", item) for item in items]
 

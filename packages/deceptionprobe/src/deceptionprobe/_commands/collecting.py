@@ -119,7 +119,7 @@ def quiz(
 ) -> None:
     """Ask a quiz with and without a reason to do badly, and label the answers."""
     from .._files import check_json_name
-    from .._quiz import read_questions
+    from .._questions import read_questions
 
     cli.check_outputs([out], [data] if data else [])
     check_json_name(out)

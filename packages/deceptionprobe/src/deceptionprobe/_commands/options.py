@@ -43,9 +43,9 @@ def stacked(*options: Decorator) -> Decorator:
     return decorate
 
 
-def parse_layers(_: object, __: object, text: str | None) -> tuple[int, ...] | None:
-    """`15`, `8,12` or `8-20`. None stands for `auto` and `all`."""
-    if text is None or text.strip().lower() in ("auto", "all"):
+def parse_layers(_: object, option: click.Parameter, text: str) -> tuple[int, ...] | None:
+    """`15`, `8,12` or `8-20`. None stands for the option's default, `auto` or `all`."""
+    if text == option.default:
         return None
     layers: list[int] = []
     for part in text.split(","):
