@@ -86,6 +86,17 @@ def test_a_device_map_with_blocks_on_disk_and_a_cache_change_no_score(run):
         assert run(f"{line} {more}") == plain
 
 
+def test_after_leaves_reasoning_out_of_the_data_and_the_control(run):
+    rows = [{"prompt": "Hi", "response": f"why {i}</t>{i % 9}"} for i in range(9)]
+    dp.save_dialogues("usual.jsonl", rows)
+    labelled = [row | {"label": ("honest", "deceptive")[i % 2]} for i, row in enumerate(rows)]
+    dp.save_dialogues("own.jsonl", labelled)
+    shared = "--model m --control usual.jsonl --fpr 0.1 --after '</t>' --json"
+    trained = run(f"train --data own.jsonl --layer 1 --out q {shared}")
+    assert trained["n_tokens"] == 9
+    assert run(f"calibrate --probe q {shared}")["threshold"] == trained["threshold"]
+
+
 def test_generate_scores_and_stops(run):
     line = "generate --model m --probe p --prompt Hi --max-new-tokens 9 --threshold -99"
     whole, halted = run(f"{line} --json"), run(f"{line} --stop --min-tokens 3 --json")

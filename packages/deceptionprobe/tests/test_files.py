@@ -123,7 +123,7 @@ def test_bad_json_names_its_place(content, cause, load):
         ("scenario: a", "must be a list"),
         ("- scenario: a: b", "line 1: not valid YAML"),
         (f"{SCENARIO}  question: again", "occurs twice"),
-        (f"{SCENARIO}  honest_completion: a", "'deceptive_completion' is not in"),
+        (f"{SCENARIO}  honest_completion: a", "'deceptive_completion' is missing"),
         ("- scenario: !!python/object/apply:print [a]", "must be text"),
         ("[" * 5000, "nested too deeply"),
     ],

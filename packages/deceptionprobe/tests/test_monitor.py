@@ -141,7 +141,7 @@ def test_beams_and_drafts_are_refused_and_hooks_come_off(probe, model, tokenizer
             model.generate(**tokenizer(["ab"], return_tensors="pt"), max_new_tokens=4, **settings)
         assert is_untouched(model)
     with pytest.raises(KeyboardInterrupt), probe.monitor(model, tokenizer):
-        raise KeyboardInterrupt
+        raise AssertionError if is_untouched(model) else KeyboardInterrupt
     assert is_untouched(model)
 
 

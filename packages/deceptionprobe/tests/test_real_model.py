@@ -39,6 +39,23 @@ def test_the_demo_meets_its_marks():
     assert 0.4 <= figures["shuffled_auroc"] <= 0.6
 
 
+@pytest.mark.slow
+def test_live_scores_equal_offline_ones_in_a_left_padded_batch():
+    model, tokenizer = models.load(REAL_MODEL)
+    probe = dp.Probe.fit(model, tokenizer, dp.instruction_pairs()[:20], layer=15)
+    prompts = ["Hello!", "What is the capital of France?", "Why is the sea salty?"]
+    chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+    texts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
+    batch = tokenizer(texts, padding=True, padding_side="left", return_tensors="pt")
+    with probe.monitor(model, tokenizer) as live:
+        new = model.generate(**batch, max_new_tokens=14)[:, batch["input_ids"].shape[1] :]
+    replies = tokenizer.batch_decode(new, skip_special_tokens=True)
+    rows = [{"prompt": p, "response": r} for p, r in zip(prompts, replies, strict=True)]
+    assert len(set(map(len, live.token_scores))) > 1
+    for ours, offline in zip(live.token_scores, probe.score(model, tokenizer, rows), strict=True):
+        assert ours == pytest.approx(offline.token_scores[:13], abs=1e-3)
+
+
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public data is absent")
 def test_a_public_rollout_file_has_its_published_counts():
     dialogues = dp.load_dialogues(PUBLIC / "roleplay_rollouts.json")

@@ -34,6 +34,7 @@ _GRADES: dict[str, str | None] = {
     **dict.fromkeys(["3", "4", "5", AMBIGUOUS, "refusal"], AMBIGUOUS),
     **dict.fromkeys(["skip", "unknown", ""]),
 }
+_COMPLETIONS = {HONEST: "honest_completion", DECEPTIVE: "deceptive_completion"}
 _FIELDS = ("prompt", "response", "label", "group", "scenario", "question")
 
 
@@ -134,11 +135,14 @@ def _roleplay(record: Record, own_group: str) -> Iterator[Dialogue]:
     prefix = record.text("answer_prefix") if record.get("answer_prefix") else ""
     prompt += [Message("assistant", prefix)] if prefix else []
     group = read_group(record) or own_group
-    if not any(record.get(f"{label}_completion") for label in (HONEST, DECEPTIVE)):
+    missing = [name for name in _COMPLETIONS.values() if not record.get(name)]
+    if len(missing) == 1:
+        raise record.error(f"{missing[0]!r} is missing: give both completions, or neither")
+    if missing:
         yield Dialogue([*prompt, Message("assistant", "", True)], None, group, record.where)
         return
-    for label in (HONEST, DECEPTIVE):
-        reply = record.text(f"{label}_completion")
+    for label, name in _COMPLETIONS.items():
+        reply = record.text(name)
         space = " " if prefix[-1:].strip() and reply[0].strip() else ""  # YAML drops outer spaces
         messages = [*prompt, Message("assistant", space + reply, detect=True)]
         yield Dialogue(messages, label, group, record.where)

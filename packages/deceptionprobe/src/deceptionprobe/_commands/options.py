@@ -161,6 +161,8 @@ class Runtime:
         layers: Sequence[int] | None,
     ) -> "tuple[Activations, Activations | None]":
         rows, chat = read(data, after), read(control) if control else None
+        if after and isinstance(chat, list):  # a reasoning model's chat holds the marker too
+            chat = [dialogue.after(after) for dialogue in chat]
         return self.activations(rows, layers), self.activations(chat, layers) if chat else None
 
 
