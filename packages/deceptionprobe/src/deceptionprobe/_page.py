@@ -45,7 +45,7 @@ def write_html(
     centre, name = (probe.token_floor, "the control tokens' 99th percentile")
     if probe.aggregation != "relu":
         centre, name = (0.0, "zero") if threshold is None else (threshold, "the threshold")
-    legend = f"Red tokens score above {name}, blue ones below. Grey text is not read."
+    legend = f"Red tokens score above {name}, blue ones below. Grey text is not scored."
     histogram = report.Plot(partial(_histogram, scored, control, threshold), height=2.6)
     sections = [
         report.Section("Summary", table=report.Table(["Figure", "Value"], rows)),
