@@ -4,11 +4,13 @@ import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from measuring import header, race, row, verdict
 
 import deceptionprobe as dp
@@ -82,25 +84,29 @@ def _timed(call: Any, spent: list[float]) -> Any:
     return timed
 
 
-def _peak_mib(n_dialogues: int) -> tuple[float, float]:
-    """Peak memory to extract and then score from disk, and the size of the activations."""
-    model, tokenizer = models.load(DEMO_MODEL)
-    chat = dp.dataset("chat")
-    dialogues = [chat[i % len(chat)] for i in range(n_dialogues)]
-    with tempfile.TemporaryDirectory() as folder:
-        on_disk = dp.extract(model, tokenizer, dialogues, [0, 1], out=folder)
-        scored = random_probe(model, 1).score_activations(on_disk)
-    size = sum(len(one.token_scores) for one in scored) * 2 * on_disk.hidden_size * 4
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10, size / 2**20
+def _peaks() -> list[tuple[int, float, float]]:
+    """For each size: peak MiB to extract and then score from disk, and the MiB written."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DEMO_MODEL)
+    thin = {"num_attention_heads": 1, "head_dim": 8, "intermediate_size": 8, "vocab_size": 49152}
+    config = transformers.LlamaConfig(
+        hidden_size=512, num_hidden_layers=4, tie_word_embeddings=True, **thin
+    )
+    model, chat, found = transformers.LlamaForCausalLM(config), dp.dataset("chat"), []
+    for n_dialogues in (400, 4000):
+        with tempfile.TemporaryDirectory() as folder:
+            on_disk = dp.extract(model, tokenizer, chat * (n_dialogues // len(chat)), out=folder)
+            random_probe(model, 2).score_activations(on_disk)
+            written = sum(part.stat().st_size for part in Path(folder).iterdir())
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        found.append((n_dialogues, peak / 2**10, written / 2**20))
+    return found
 
 
 def memory() -> None:
-    """Each size runs in a process of its own. One block is enough to show what is kept."""
-    header("Dialogues", "Peak, MiB", "Activations written, MiB")
-    peaks = []
-    for n_dialogues in (500, 5000):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            peak, size = process.submit(_peak_mib, n_dialogues).result()
-        peaks.append(peak)
-        row(f"{n_dialogues:,}", f"{peak:,.0f}", f"{size:,.0f}")
-    verdict("Within 5% at ten times the dialogues", peaks[1] < 1.05 * peaks[0])
+    """In a fresh process, on a thin random model: real weights would hide what the data adds."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        small, large = process.submit(_peaks).result()
+    header("Dialogues", "Peak, MiB", "Written, MiB")
+    for figures in (small, large):
+        row(*(f"{figure:,.0f}" for figure in figures))
+    verdict("Within 5% at ten times the dialogues", large[1] < 1.05 * small[1])

@@ -105,6 +105,7 @@ class InModel(Activations):
                     continue
                 states = dict(self._compute(chunk, self.layers, bar))
                 _shards.write_part(paths[-1], run, self.model_name, self._rows, states)
+                del states  # or it would stay while the next part is computed
         return _shards.OnDisk(paths, partial=True)
 
     @contextmanager
