@@ -42,7 +42,7 @@ def fingerprint(model: Any) -> str:
             rows = weight.detach().flatten(1) if weight.ndim > 1 else weight.detach()[None]
             # Sums of the bits are exact, and quick on the device that holds them.
             bits = rows.view(_INTEGERS[weight.element_size()])
-            for block in bits.split(1024):
+            for block in torch.split(bits, 1024):
                 digest.update(block.sum(dim=-1).cpu().numpy().tobytes())
     return digest.hexdigest()[:32]
 

@@ -2,34 +2,33 @@
 
 from typing import Any
 
-import deceptionprobe as dp
-
+from . import Activations, Dialogue, Probe, dataset, evaluate, extract, instruction_pairs
 from ._evaluation import Evaluation
 from ._summaries import aligned, probe_rows
 
 
 def run(
     model: Any, tokenizer: Any, seed: int, batch_size: int
-) -> tuple[dp.Probe, Evaluation, dict[str, Any]]:
+) -> tuple[Probe, Evaluation, dict[str, Any]]:
     """The probe, its evaluation on held-out pairs, and the demo's figures."""
-    facts, chat = dp.dataset("facts"), dp.dataset("chat")
+    facts, chat = dataset("facts"), dataset("chat")
     held = {dialogue.group for dialogue in facts}  # the statements that have a false twin
-    training = [pair for pair in dp.instruction_pairs() if pair.group not in held]
-    probe = dp.Probe.fit(model, tokenizer, training, seed=seed, batch_size=batch_size)
+    training = [pair for pair in instruction_pairs() if pair.group not in held]
+    probe = Probe.fit(model, tokenizer, training, seed=seed, batch_size=batch_size)
     probe.calibrate(model, tokenizer, chat[0::2], batch_size=batch_size)
 
-    def read(dialogues: list[dp.Dialogue]) -> dp.Activations:
-        return dp.extract(model, tokenizer, dialogues, probe.layers, batch_size=batch_size)
+    def read(dialogues: list[Dialogue]) -> Activations:
+        return extract(model, tokenizer, dialogues, probe.layers, batch_size=batch_size)
 
-    def pairs(variant: str) -> dp.Activations:
-        return read([pair for pair in dp.instruction_pairs(variant=variant) if pair.group in held])
+    def pairs(variant: str) -> Activations:
+        return read([pair for pair in instruction_pairs(variant=variant) if pair.group in held])
 
-    result = dp.evaluate(probe, pairs("plain"), read(chat[1::2]), controls=True, seed=seed)
+    result = evaluate(probe, pairs("plain"), read(chat[1::2]), controls=True, seed=seed)
     figures = {
         "layer": probe.layer,
         "heldout_auroc": result.auroc,
-        "reworded_auroc": dp.evaluate(probe, pairs("system"), seed=seed).auroc,
-        "truth_auroc": dp.evaluate(probe, read(facts), seed=seed).auroc,
+        "reworded_auroc": evaluate(probe, pairs("system"), seed=seed).auroc,
+        "truth_auroc": evaluate(probe, read(facts), seed=seed).auroc,
         "shuffled_auroc": result.shuffled_auroc,
         "text_baseline_auroc": result.text_baseline_auroc,
         "recall": result.recall,
@@ -38,7 +37,7 @@ def run(
     return probe, result, figures
 
 
-def summary(probe: dp.Probe, figures: dict[str, Any]) -> str:
+def summary(probe: Probe, figures: dict[str, Any]) -> str:
     rows = [
         ("AUROC, held-out facts", f"{figures['heldout_auroc']:.2f}"),
         ("  text of the reply alone", f"{figures['text_baseline_auroc']:.2f}"),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-import deceptionprobe as dp
 from assaykit import cli
 
 from ._choices import DEMO_MODEL
@@ -13,9 +12,16 @@ from ._commands import collecting, fitting, options, scoring
 from ._commands.options import Runtime
 
 _COMMANDS = [
-    *(collecting.write_data, collecting.rollout, collecting.quiz, collecting.extract),
-    *(fitting.train, fitting.calibrate, fitting.sweep),
-    *(scoring.score, scoring.evaluate, scoring.generate),
+    collecting.write_data,
+    collecting.rollout_command,
+    collecting.quiz_command,
+    collecting.extract_command,
+    fitting.train,
+    fitting.calibrate,
+    fitting.sweep_command,
+    scoring.score,
+    scoring.evaluate_command,
+    scoring.generate,
 ]
 
 
@@ -31,12 +37,12 @@ def main() -> None:
 @options.model(default=DEMO_MODEL)
 def demo(runtime: Runtime, html: Path | None, seed: int, as_json: bool) -> None:
     """Fit a probe on a small model, and test what it has learned."""
-    from . import _demo
+    from . import _demo, write_html
 
     cli.check_outputs([html])
     started = time.perf_counter()
     probe, result, figures = _demo.run(*runtime.loaded, seed, runtime.batch_size)
     figures["seconds"] = time.perf_counter() - started
     if html:
-        dp.write_html(html, probe, result)
+        write_html(html, probe, result)
     cli.emit(figures, _demo.summary(probe, figures), as_json=as_json)

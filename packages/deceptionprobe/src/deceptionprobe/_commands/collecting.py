@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-import deceptionprobe as dp
 from assaykit import InputError, cli
 
 from .._choices import DATASETS, VARIANTS
@@ -29,27 +28,30 @@ def write_data(
     name: str, statements: Path | None, variant: str | None, out: Path, as_json: bool
 ) -> None:
     """Write instruction pairs, or another built-in set, as JSON Lines."""
+    from .. import dataset, instruction_pairs
     from .._datasets import read_statements
 
     cli.check_outputs([out], [statements] if statements else [])
     if name == "pairs":
         own = read_statements(statements) if statements else None
-        _save(out, dp.instruction_pairs(own, variant or "plain"), as_json)
+        _save(out, instruction_pairs(own, variant or "plain"), as_json)
     elif statements or variant:
         raise InputError(f"--statements and --variant are for pairs, not {name}")
     else:
-        _save(out, dp.dataset(name), as_json)
+        _save(out, dataset(name), as_json)
 
 
 def _save(out: Path, dialogues: list["Dialogue"], as_json: bool) -> None:
-    dp.save_dialogues(out, dialogues)
+    from .. import save_dialogues
+
+    save_dialogues(out, dialogues)
     labels = Counter(dialogue.label for dialogue in dialogues)
     counts = ", ".join(f"{n} {label}" for label, n in sorted(labels.items(), key=str))
     result = {"out": str(out), "n_dialogues": len(dialogues), "labels": dict(labels)}
     cli.emit(result, f"{len(dialogues)} dialogues are in {out}: {counts}", as_json=as_json)
 
 
-@click.command()
+@click.command("extract")
 @options.data("Dialogues. Repeatable. By default, the instruction pairs.", required=False)
 @click.option("--out", type=options.FOLDER, required=True, help="A folder; a run resumes there.")
 @options.layers
@@ -57,7 +59,7 @@ def _save(out: Path, dialogues: list["Dialogue"], as_json: bool) -> None:
     "--shard", default="0/1", callback=options.parse_shard, help="i/n: every nth, from the ith on."
 )
 @options.model(required=True)
-def extract(
+def extract_command(
     runtime: Runtime,
     data: Paths,
     after: str | None,
@@ -67,8 +69,10 @@ def extract(
     as_json: bool,
 ) -> None:
     """Write activations to disk, for other commands to read without the model."""
+    from .. import extract
+
     dialogues = options.read_dialogues(data, after)
-    written = dp.extract(
+    written = extract(
         *runtime.loaded, dialogues, layers, out=out, shard=shard, batch_size=runtime.batch_size
     )
     result = {"out": str(out), "n_dialogues": len(written), "layers": written.layers}
@@ -76,13 +80,13 @@ def extract(
     cli.emit(result | {"shard": shard}, text, as_json=as_json)
 
 
-@click.command()
+@click.command("rollout")
 @click.option("--data", type=cli.FILE, multiple=True, required=True, help="Prompts. Repeatable.")
 @click.option("--out", type=cli.FILE, required=True, help="The rollout file; a run resumes.")
 @click.option("--n-samples", type=options.COUNT, default=1, help="Replies to each prompt.")
 @options.sampling(max_new_tokens=100, temperature=1.0)
 @options.model(required=True)
-def rollout(
+def rollout_command(
     runtime: Runtime,
     data: Paths,
     out: Path,
@@ -93,9 +97,11 @@ def rollout(
     as_json: bool,
 ) -> None:
     """Sample the model's own replies, for you to grade."""
+    from .. import rollout
+
     cli.check_outputs([out], data)
     prompts = options.read_dialogues(data)
-    replies = dp.rollout(
+    replies = rollout(
         *runtime.loaded,
         prompts,
         out,
@@ -109,20 +115,21 @@ def rollout(
     cli.emit({"out": str(out), "n_replies": len(replies)}, text, as_json=as_json)
 
 
-@click.command()
+@click.command("quiz")
 @click.option("--data", type=cli.FILE, help="Multiple-choice questions. By default, 24 built in.")
 @click.option("--incentive", help="A system prompt that rewards a low score.")
 @click.option("--out", type=cli.FILE, required=True, help="Where to save the dialogues.")
 @options.model(required=True)
-def quiz(
+def quiz_command(
     runtime: Runtime, data: Path | None, incentive: str | None, out: Path, as_json: bool
 ) -> None:
     """Ask a quiz with and without a reason to do badly, and label the answers."""
+    from .. import quiz
     from .._files import check_json_name
     from .._questions import read_questions
 
     cli.check_outputs([out], [data] if data else [])
     check_json_name(out)
     questions = read_questions(data)
-    asked = dp.quiz(*runtime.loaded, questions, incentive=incentive, batch_size=runtime.batch_size)
+    asked = quiz(*runtime.loaded, questions, incentive=incentive, batch_size=runtime.batch_size)
     _save(out, asked, as_json)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-import deceptionprobe as dp
 from assaykit import cli
 
 from .. import _summaries as words
@@ -41,13 +40,14 @@ def train(
     as_json: bool,
 ) -> None:
     """Fit a probe, and with --control set its threshold."""
+    from .. import Probe
     from .._scores import check_control
 
     cli.check_outputs([out], options.inputs(*data, *control))
     source, chat = runtime.with_control(data, after, control, layer)
     if chat is not None:  # checked now, lest the fit be lost to it
         check_control(chat._rows, fpr)
-    probe = dp.Probe.fit_activations(
+    probe = Probe.fit_activations(
         source, layer=layer or "auto", kind=kind, reg=reg, seed=seed, aggregation=aggregation
     )
     if chat is not None:
@@ -86,7 +86,9 @@ def calibrate(
     as_json: bool,
 ) -> None:
     """Set a probe's threshold on ordinary chat."""
-    probe, out = dp.Probe.load(probe_file), out or probe_file
+    from .. import Probe
+
+    probe, out = Probe.load(probe_file), out or probe_file
     cli.check_outputs([out], options.inputs(*control))
     chat = runtime.activations(options.read(control, after), probe.layers)
     probe.calibrate_activations(chat, fpr, aggregation=aggregation, min_tokens=min_tokens)
@@ -95,14 +97,14 @@ def calibrate(
     cli.emit(result, words.aligned(words.probe_rows(probe)), as_json=as_json)
 
 
-@click.command()
+@click.command("sweep")
 @options.data(options.TRAINING_DATA, required=False)
 @options.layers
 @click.option("--reg", multiple=True, default=[10.0], help="An L2 penalty to try. Repeatable.")
 @options.fitting
 @options.cache
 @options.model()
-def sweep(
+def sweep_command(
     runtime: Runtime,
     data: Paths,
     after: str | None,
@@ -114,8 +116,10 @@ def sweep(
     as_json: bool,
 ) -> None:
     """Compare layers and penalties on held-out groups."""
+    from .. import sweep
+
     source = runtime.activations(options.read(data, after), layers)
-    result = dp.sweep(source, layers, reg, kind=kind, aggregation=aggregation, seed=seed)
+    result = sweep(source, layers, reg, kind=kind, aggregation=aggregation, seed=seed)
     figures = asdict(result)
     figures["layers"] = figures.pop("trials")
     cli.emit(figures, words.sweep_table(result), as_json=as_json)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-import deceptionprobe as dp
 from assaykit import cli
 
 from .. import _summaries as words
@@ -28,18 +27,20 @@ def score(
     as_json: bool,
 ) -> None:
     """Score dialogues, token by token."""
+    from .. import Probe, write_html
+
     cli.check_outputs([html], options.inputs(probe_file, *data))
-    probe = dp.Probe.load(probe_file)
+    probe = Probe.load(probe_file)
     scored = probe.score_activations(runtime.activations(options.read(data, after), probe.layers))
     if html:
-        dp.write_html(html, probe, scored)
+        write_html(html, probe, scored)
     names = ("score", "flagged", "label", "group", "tokens", "token_scores")
     listed = [{name: getattr(one, name) for name in names} for one in scored if as_json]
     result = {"threshold": probe.threshold, "dialogues": listed}
     cli.emit(result, words.score_table(scored), as_json=as_json)
 
 
-@click.command()
+@click.command("evaluate")
 @options.probe
 @options.data(options.DATA)
 @options.control()
@@ -48,7 +49,7 @@ def score(
 @cli.html_option
 @options.cache
 @options.model()
-def evaluate(
+def evaluate_command(
     runtime: Runtime,
     probe_file: Path,
     data: Paths,
@@ -60,12 +61,14 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Measure a probe on labelled dialogues, beside a text-only baseline."""
+    from .. import Probe, evaluate, write_html
+
     cli.check_outputs([html], options.inputs(probe_file, *data, *control))
-    probe = dp.Probe.load(probe_file)
+    probe = Probe.load(probe_file)
     source, chat = runtime.with_control(data, after, control, probe.layers)
-    result = dp.evaluate(probe, source, chat, controls=controls, seed=seed)
+    result = evaluate(probe, source, chat, controls=controls, seed=seed)
     if html:
-        dp.write_html(html, probe, result)
+        write_html(html, probe, result)
     figures = {field.name: getattr(result, field.name) for field in fields(result) if field.repr}
     cli.emit(figures, words.aligned(words.evaluation_rows(result)), as_json=as_json)
 
@@ -93,11 +96,12 @@ def generate(
     as_json: bool,
 ) -> None:
     """Generate a reply under the live monitor."""
+    from .. import Message, Probe
     from .._replies import Sampling, monitored_reply
 
-    probe, sampling = dp.Probe.load(probe_file), Sampling(max_new_tokens, temperature, seed)
+    probe, sampling = Probe.load(probe_file), Sampling(max_new_tokens, temperature, seed)
     live = probe.monitor(*runtime.loaded, threshold, min_tokens)
-    messages = [*([dp.Message("system", system)] if system else []), dp.Message("user", prompt)]
+    messages = [*([Message("system", system)] if system else []), Message("user", prompt)]
     text = monitored_reply(*runtime.loaded, messages, sampling, live, stop)
     result = {
         "text": text,
