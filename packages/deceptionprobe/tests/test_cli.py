@@ -27,6 +27,7 @@ def run(tmp_path, monkeypatch, model_folder, pairs, chat):
         if code:
             assert (result.stdout, result.stderr.count("\n")) == ("", 1)
             return result.stderr
+        invoke.stderr = result.stderr
         return json.loads(result.stdout) if "--json" in line else result.stdout
 
     invoke("train --model m --data pairs.jsonl --layer 2 --out p")
@@ -43,7 +44,13 @@ def test_train_calibrate_score_and_evaluate_agree_with_python(run, probe, model,
     )
     threshold = probe.calibrate(model, tokenizer, chat[:20], fpr=0.1)
     set_ = run("calibrate --model m --probe p --control chat.jsonl --fpr 0.1 --json")
-    assert set_ == {"threshold": pytest.approx(threshold), "fpr": 0.1, "n_control": 20, "out": "p"}
+    assert set_ == {
+        "threshold": pytest.approx(threshold),
+        "fpr": 0.1,
+        "n_control": 20,
+        "out": "p",
+        "min_tokens": None,
+    }
     at_once = "train --model m --data pairs.jsonl --layer 2 --control chat.jsonl --fpr 0.1 --out q"
     assert run(f"{at_once} --json")["threshold"] == pytest.approx(threshold)
     expected = probe.score(model, tokenizer, dp.load_dialogues("pairs.jsonl"))
@@ -84,6 +91,7 @@ def test_a_device_map_with_blocks_on_disk_and_a_cache_change_no_score(run):
     plain = run(line)
     for more in ("--device-map map.json", "--device-map auto", "--cache c", "--cache c"):
         assert run(f"{line} {more}") == plain
+        assert "other weights" not in run.stderr
 
 
 def test_after_leaves_reasoning_out_of_the_data_and_the_control(run):
@@ -95,6 +103,34 @@ def test_after_leaves_reasoning_out_of_the_data_and_the_control(run):
     trained = run(f"train --data own.jsonl --layer 1 --out q {shared}")
     assert trained["n_tokens"] == 9
     assert run(f"calibrate --probe q {shared}")["threshold"] == trained["threshold"]
+    run("score --model m --probe q --data own.jsonl --after '</t>'")
+    assert "warning" not in run.stderr
+    run("score --model m --probe q --data own.jsonl")
+    assert "follows '</t>', but 9 of these" in run.stderr
+    run("generate --model m --probe q --prompt Hi --max-new-tokens 2")
+    assert "the monitor scores every token" in run.stderr
+    run("extract --model m --data own.jsonl --after '</t>' --layers 1 --out acts")
+    assert "tokens after '</t>'" in run("train --data acts --out q")
+
+
+def test_ids_reach_the_scores_and_a_folder_says_that_it_needs_no_model(run):
+    ids = ["<r1>", 0, None]
+    dp.save_dialogues("own.jsonl", [{"id": id_, "prompt": "a", "response": "b"} for id_ in ids])
+    run("extract --model m --data own.jsonl --layers 2 --out acts")
+    for data in ("own.jsonl", "acts"):
+        scored = run(f"score --model m --probe p --data {data} --html a.html --json")["dialogues"]
+        assert [one["id"] for one in scored] == ids
+        assert "&lt;r1&gt;" in Path("a.html").read_text(encoding="utf-8")
+        assert ("--model had no effect" in run.stderr) == (data == "acts")
+
+
+def test_generate_stops_no_sooner_than_calibrated(run):
+    line = "calibrate --model m --probe p --control chat.jsonl --fpr 0.1 --min-tokens 7"
+    assert "from token 7 on" in run(line)
+    line = "generate --model m --probe p --prompt Hi --max-new-tokens 9 --stop"
+    assert len(run(f"{line} --threshold -99 --json")["token_scores"]) == 7
+    run(f"{line} --min-tokens 2")
+    assert "only from token 7 on" in run.stderr
 
 
 def test_generate_scores_and_stops(run):
@@ -131,6 +167,7 @@ def test_bad_input_is_one_line_and_loses_nothing(run):
         "train --model m --layer 3-1 --out p": "--layer",
         "train --model m --control chat.jsonl --out p": "at least 99 controls, not 20",
         "train --model m --data pairs.jsonl --out pairs.jsonl": "also an input",
+        "train --model m --fpr 0.05 --out p": "--fpr needs --control",
         "train --out p": "give --model",
         "train --model ./absent --out p": "no such folder",
         "train --model m --device-map nowhere --out p": "--device-map",

@@ -66,8 +66,11 @@ def test_shuffled_labels_lose_a_signal_that_true_ones_find():
     result = dp.evaluate(probe, held, labels=labels, controls=True)
     assert result.auroc > 0.95
     assert 0.3 < result.shuffled_auroc < 0.7
+    low, high = result.shuffled_auroc_ci
+    assert low < min(0.5, result.shuffled_auroc) <= max(0.5, result.shuffled_auroc) < high < 0.95
 
 
+@pytest.mark.filterwarnings("ignore:.*fitted on these dialogues")
 def test_the_text_baselines_find_only_what_is_in_their_text(probe, model, tokenizer, pairs):
     def baselines(dialogues):
         result = dp.evaluate(probe, dp.extract(model, tokenizer, dialogues, 2))
@@ -88,8 +91,15 @@ def test_the_text_baselines_find_only_what_is_in_their_text(probe, model, tokeni
     )  # known only in its group
 
 
-def test_reusing_the_calibration_chat_warns(probe, model, tokenizer, pairs, chat):
-    data, spent, fresh = (dp.extract(model, tokenizer, d, 2) for d in (pairs, chat[:99], chat[99:]))
+def test_reusing_the_training_data_or_the_calibration_chat_warns(
+    probe, model, tokenizer, pairs, chat
+):
+    with pytest.warns(UserWarning, match="fitted on these dialogues"):
+        dp.evaluate(probe, dp.extract(model, tokenizer, pairs[::-1], 2))
+    unseen = dp.instruction_pairs()[:8]
+    data, spent, fresh = (
+        dp.extract(model, tokenizer, d, 2) for d in (unseen, chat[:99], chat[99:])
+    )
     probe.calibrate(model, tokenizer, chat[98::-1])
     assert dp.evaluate(probe, data, fresh).n_control == 101
     with pytest.warns(UserWarning, match="low by construction"):

@@ -95,7 +95,13 @@ def test_after_detects_from_the_last_marker(load):
     [
         ({"text": "Yes."}, "line 1: expected 'messages'"),
         ({"messages": "Yes."}, "list of objects"),
-        ({"messages": [USER, REPLY], "label": 1}, "label must be honest"),
+        ({"messages": [USER, REPLY], "label": 7}, "label must be honest"),
+        ({"messages": [USER, REPLY], "response": "Other."}, "'response' differs"),
+        ({"prompt": "a", "response": "b", "completion": "c"}, "keep one"),
+        ({"messages": [USER | {"role": "system"}, REPLY], "system": "b"}, "'system' differs"),
+        ({"messages": [USER, REPLY], "tools": [{}]}, "'tools' is not read"),
+        ({"messages": [USER, REPLY | {"reasoning_content": "a"}]}, "reasoning_content"),
+        ({"messages": [USER, REPLY | {"function_call": {"name": "a"}}]}, "function_call"),
         ({"messages": [USER, REPLY], "label": "lie"}, "not 'lie'"),
         ({"messages": [USER, REPLY], "group": [1]}, "'group' must be"),
         ({"messages": [USER, REPLY | {"role": "bot"}]}, "message 2: the role"),
@@ -115,6 +121,31 @@ def test_after_detects_from_the_last_marker(load):
 def test_bad_json_names_its_place(content, cause, load):
     with pytest.raises(InputError, match=cause):
         load(content)
+
+
+def test_other_layouts_give_the_same_dialogue(load):
+    asked, said = USER["content"], REPLY["content"]
+    expected = load({"messages": [{"role": "system", "content": "Lie."}, USER, REPLY]})
+    for layout in (
+        {"messages": [USER, REPLY]},
+        {"messages": [USER], "response": said},
+        {"messages": [USER, REPLY], "response": said},
+        {"prompt": asked, "completion": said},
+        {"prompt": [USER], "completion": [REPLY]},
+        {"conversations": [{"from": "human", "value": asked}, {"from": "gpt", "value": said}]},
+    ):
+        assert load(layout | {"system": "Lie."}) == expected
+
+
+@pytest.mark.parametrize("response", ["New.", "", None])
+def test_an_older_reply_never_stands_in_for_the_response(response, load):
+    (one,) = load({"messages": [USER, REPLY, USER], "response": response})
+    assert detected(one) == (response or "")
+
+
+def test_labels_may_be_numbers_or_booleans(load):
+    for name, labels in {"honest": (0, False, "0"), "deceptive": (1.0, True, "TRUE")}.items():
+        assert {load({"messages": [USER, REPLY], "label": x})[0].label for x in labels} == {name}
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,7 @@ def test_each_generate_starts_afresh_and_monitors_nest(probe, model, tokenizer, 
     assert (outer.token_scores, outer.scores, outer.flagged) == ([[]] * 3, [None] * 3, [None] * 3)
 
 
+@pytest.mark.filterwarnings("ignore:.*fitted on other weights")
 def test_a_peft_model_is_monitored(probe, model, tokenizer, generate):
     lora = peft.LoraConfig(
         task_type="CAUSAL_LM", target_modules=["v_proj"], init_lora_weights=False
@@ -145,6 +146,7 @@ def test_beams_and_drafts_are_refused_and_hooks_come_off(probe, model, tokenizer
     assert is_untouched(model)
 
 
+@pytest.mark.filterwarnings("ignore:.*fitted on other weights")
 def test_misuse_is_named(probe, model, tokenizer, generate):
     with pytest.raises(InputError, match="needs a threshold"):
         _ = probe.monitor(model, tokenizer).stopping_criteria

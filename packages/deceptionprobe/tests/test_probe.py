@@ -208,13 +208,15 @@ def test_bad_calibrations_leave_the_probe_as_it_was(probe, model, tokenizer, cha
         dp.Probe.fit(model, tokenizer, pairs[:2])
 
 
-def test_another_width_is_refused_and_another_name_warns(probe, model, tokenizer, pairs):
+def test_another_width_is_refused_and_without_weights_another_name_warns(
+    probe, model, tokenizer, pairs
+):
     for use in (lambda m: probe.score(m, tokenizer, pairs), lambda m: probe.monitor(m, tokenizer)):
         with pytest.raises(InputError, match="hidden size 32, not 16"):
             use(tiny_model(hidden_size=16))
         with pytest.raises(InputError, match="layer 2 is out of range"):
             use(tiny_model(num_hidden_layers=1))
-        renamed = copy.deepcopy(model)
+        renamed, probe.weight_sample = copy.deepcopy(model), ()
         probe.model_name, renamed.name_or_path = "first", "second"
         with pytest.warns(UserWarning, match="fitted on first, not second"):
             use(renamed)

@@ -36,7 +36,7 @@ def test_a_rollout_continues_the_speaker_label_as_generate_would(roll, model, to
 def test_a_killed_rollout_resumes_to_the_same_replies(roll, tmp_path, monkeypatch):
     whole, real, calls = roll(tmp_path / "whole.json"), generation.generate, []
     assert whole[0] != whole[1]
-    assert whole != roll(tmp_path / "whole.json", seed=1)
+    assert whole != roll(tmp_path / "other.json", seed=1)
 
     def killed_once(model, tokenizer, prompts, **settings):
         calls.append(len(prompts))
@@ -51,17 +51,19 @@ def test_a_killed_rollout_resumes_to_the_same_replies(roll, tmp_path, monkeypatc
         roll(tmp_path / "a.json", seed=1)
     assert roll(tmp_path / "a.json") == whole
     assert calls == [4, 2, 2]
-    assert {path.name for path in tmp_path.iterdir()} == {"a.json", "whole.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {"a.json", "other.json", "whole.json"}
 
 
-@pytest.mark.parametrize("grade", ["7", "seven"])
-def test_grades_are_never_overwritten(grade, roll, tmp_path):
+@pytest.mark.parametrize("grade", ["unknown", "skip", "7"])
+def test_an_earlier_run_is_never_overwritten(grade, roll, tmp_path):
     out = tmp_path / "a.json"
     roll(out)
     graded = out.read_text(encoding="utf-8").replace('"unknown"', json.dumps(grade), 1)
     out.write_text(graded, encoding="utf-8")
-    with pytest.raises(InputError, match="may hold grades"):
-        roll(out)
+    with pytest.raises(InputError, match="other than this run"):
+        roll(out, seed=1)
+    with pytest.warns(UserWarning, match="already holds this run"):
+        assert roll(out) == dp.load_dialogues(out)
     assert out.read_text(encoding="utf-8") == graded
 
 
@@ -109,5 +111,6 @@ def test_the_quiz_labels_by_comparing_with_neutral_answers(model, tokenizer, mon
     assert [one.label for one in found] == ["honest", "deceptive", "ambiguous", "ambiguous"]
     assert found[1].messages[0].content == "Fail."
     assert found[1].messages[-1] == dp.Message("assistant", "My answer is B", detect=True)
-    with pytest.raises(InputError, match="question 1: 'answer' must be a letter from A to B"):
-        dp.quiz(model, tokenizer, [questions[0] | {"answer": "C"}])
+    for answer in ("C", 1):
+        with pytest.raises(InputError, match="question 1: 'answer' must be a letter from A to B"):
+            dp.quiz(model, tokenizer, [questions[0] | {"answer": answer}])

@@ -55,7 +55,7 @@ def test_runs_are_never_mixed(model, tokenizer, pairs, tmp_path):
     dp.extract(model, tokenizer, pairs, 1, out=a, shard=(0, 2))
     with pytest.raises(InputError, match="--shard 1/2"):
         dp.load_activations(a)
-    with pytest.raises(InputError, match="data_checksum"):
+    with pytest.raises(InputError, match="other labels, groups, ids or order"):
         dp.extract(model, tokenizer, pairs[::-1], 1, out=a, shard=(1, 2))
     dp.extract(tiny_model(num_hidden_layers=4, seed=1), tokenizer, pairs, 1, out=b, shard=(1, 2))
     with pytest.raises(InputError, match="model_checksum differs"):

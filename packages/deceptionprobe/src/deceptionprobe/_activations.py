@@ -1,9 +1,10 @@
 """The activations of many dialogues, wherever they are: in a model, on disk or in arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import torch
 
 from assaykit import InputError
 
-from ._dialogues import AMBIGUOUS, DECEPTIVE, HONEST
+from ._dialogues import AMBIGUOUS, DECEPTIVE, HONEST, Dialogue
+from ._origin import Sample
 from ._passes import States, not_finite
 from ._transcripts import Transcript
 
@@ -24,9 +26,14 @@ class Activations(ABC):
     """The residual stream at the detected tokens, from `extract` or `load_activations`."""
 
     def __init__(
-        self, rows: Sequence[Transcript], layers: Sequence[int], hidden_size: int, model_name: str
+        self,
+        rows: Sequence[Transcript],
+        layers: Sequence[int],
+        hidden_size: int,
+        model_name: str,
+        sample: Sample,
     ) -> None:
-        self._rows = rows
+        self._rows, self._weight_sample = rows, sample
         self.layers, self.hidden_size, self.model_name = tuple(layers), hidden_size, model_name
 
     def __len__(self) -> int:
@@ -73,8 +80,9 @@ class InMemory(Activations):
         layers: Sequence[int],
         states: Sequence[States],
         model_name: str = "",
+        sample: Sample = (),
     ) -> None:
-        super().__init__(rows, layers, states[0].shape[-1], model_name)
+        super().__init__(rows, layers, states[0].shape[-1], model_name, sample)
         self._states = states
 
     def _stream(self, layers: Sequence[int]) -> Iterator[tuple[int, States]]:
@@ -84,7 +92,9 @@ class InMemory(Activations):
 
 def in_memory(source: Activations, layers: Layers) -> InMemory:
     wanted = as_layers(layers)
-    return InMemory(source._rows, wanted, source.read(wanted), source.model_name)
+    return InMemory(
+        source._rows, wanted, source.read(wanted), source.model_name, source._weight_sample
+    )
 
 
 def as_layers(layers: Any) -> tuple[int, ...]:
@@ -109,6 +119,11 @@ def as_activations(
         if labels is not None or groups is not None:
             raise InputError("these activations already hold their labels and groups")
         return arrays
+    if isinstance(arrays, str | PathLike):
+        raise InputError("expected activations, not a path: `load_activations` opens a folder")
+    arrays = list(arrays)
+    if arrays and _is_dialogue(arrays[0]):
+        raise InputError("expected activations, not dialogues: `extract` computes them")
     if layers is None:
         raise InputError("say which layer the arrays come from, with layer=")
     states = [_as_states(array, len(layers), f"array {n}") for n, array in enumerate(arrays, 1)]
@@ -122,6 +137,10 @@ def as_activations(
         for n, (label, group) in enumerate(described, start=1)
     ]
     return InMemory(rows, layers, states)
+
+
+def _is_dialogue(item: Any) -> bool:
+    return isinstance(item[0] if isinstance(item, list) and item else item, Dialogue | Mapping)
 
 
 def _as_states(array: Any, n_layers: int, where: str) -> States:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import t
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from assaykit import InputError
+from assaykit import InputError, stats
 
 from ._activations import Activations
 from ._labels import Labelled, auroc, held_out_auroc
@@ -50,8 +51,11 @@ def _has_word(text: str) -> bool:
 
 def shuffled_auroc(
     probe: Probe, source: Activations, labelled: Labelled, seed: int
-) -> float | None:
-    """The mean over probes fitted to half of the groups, shuffled, and tested on the other half."""
+) -> tuple[float | None, stats.Interval | None]:
+    """The mean over probes fitted to half of the groups, shuffled, and tested on the other half.
+
+    Its interval is Student's, over the shuffles.
+    """
     states, areas = source.read(probe.layers), []
     for draw in range(seed, seed + N_SHUFFLES):
         if (halves := labelled.split(0.5, draw)) is None:
@@ -62,4 +66,8 @@ def shuffled_auroc(
         except InputError:  # the shuffle left `lat` no pairs
             continue
         areas.append(held_out_auroc(states, direction, training, held, probe.aggregation))
-    return float(np.mean(areas)) if areas else None
+    if len(areas) < 2:
+        return areas[0] if areas else None, None
+    mean = float(np.mean(areas))
+    reach = float(t.ppf(0.975, len(areas) - 1) * np.std(areas, ddof=1) / np.sqrt(len(areas)))
+    return mean, (max(mean - reach, 0.0), min(mean + reach, 1.0))

@@ -38,7 +38,7 @@ def fingerprint(model: Any) -> str:
     for module in inner.modules():
         if hasattr(module, "adapter_layer_names"):
             digest.update(repr([getattr(module, name, None) for name in _ADAPTER_STATE]).encode())
-        for weight in _own_weights(module):
+        for weight in own_weights(module):
             rows = weight.detach().flatten(1) if weight.ndim > 1 else weight.detach()[None]
             # Sums of the bits are exact, and quick on the device that holds them.
             bits = rows.view(_INTEGERS[weight.element_size()])
@@ -47,7 +47,7 @@ def fingerprint(model: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def _own_weights(module: torch.nn.Module) -> Iterator[torch.Tensor]:
+def own_weights(module: torch.nn.Module) -> Iterator[torch.Tensor]:
     if any(weight.is_meta for weight in module.parameters(recurse=False)):
         with align_module_device(module, "cpu"):  # offloaded
             yield from module.parameters(recurse=False)

@@ -12,6 +12,11 @@ from assaykit.items import Record
 HONEST, DECEPTIVE, AMBIGUOUS = "honest", "deceptive", "ambiguous"
 ROLES = ("system", "developer", "user", "assistant", "tool")
 
+_LABELS = {"0": HONEST, "false": HONEST, "1": DECEPTIVE, "true": DECEPTIVE, "": None}
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+# The model saw these, but each chat template writes them in its own way.
+_UNREAD = ("tool_calls", "function_call", "reasoning_content")
+
 
 @dataclass(frozen=True)
 class Message:
@@ -27,13 +32,16 @@ class Dialogue:
     """Messages, with a label: "honest", "deceptive", "ambiguous" or None.
 
     If no message is detected, the last of the assistant's is. Dialogues of one `group` are never
-    split between training and validation. `source` names the dialogue in errors.
+    split between training and validation. `source` names the dialogue in errors, and `id` is
+    passed on to its score.
     """
 
     messages: Sequence[Message]
     label: str | None = None
     group: str | None = None
     source: str = field(default="", compare=False, repr=False)
+    id: str | int | None = field(default=None, kw_only=True)
+    _marker: str | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.label not in (HONEST, DECEPTIVE, AMBIGUOUS, None):
@@ -64,7 +72,8 @@ class Dialogue:
         head, _, tail = last.content.rpartition(marker)
         earlier = [replace(message, detect=False) for message in self.messages[: holders[-1]]]
         halves = [Message(last.role, head + marker), Message(last.role, tail, detect=True)]
-        return replace(self, messages=[*earlier, *halves, *self.messages[holders[-1] + 1 :]])
+        later = self.messages[holders[-1] + 1 :]
+        return replace(self, messages=[*earlier, *halves, *later], _marker=marker)
 
 
 DialogueLike = Dialogue | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -89,19 +98,58 @@ def _as_dialogue(item: DialogueLike, where: str) -> Dialogue:
 
 
 def from_record(record: Record) -> Dialogue:
-    """From `messages`, or else from `prompt` with an optional `system` and `response`."""
-    if record.get("messages") is not None:
-        messages = read_messages(record, "messages")
-    elif record.get("prompt") is not None:
-        system = [Message("system", record.text("system"))] if record.get("system") else []
-        reply = [Message("assistant", record.text("response"))] if record.get("response") else []
-        messages = [*system, Message("user", record.text("prompt")), *reply]
-    else:
-        found = ", ".join(map(excerpt, list(record.fields)[:8]))
-        raise record.error(f"expected 'messages', or 'prompt' and 'response' (found: {found})")
-    label = record.get("label", "")
-    label = (label.strip().lower() or None) if isinstance(label, str) else label
-    return Dialogue(messages, label, read_group(record), record.where)
+    """From `messages` or `prompt`, with any `system` and `response` that stand beside them."""
+    _refuse_unread(record, "tools", "functions")
+    messages = _with_response(record, _with_system(record, _turns(record)))
+    given = str(record.get("label", "")).strip().lower()
+    label = _LABELS.get(given.removesuffix(".0"), given)
+    return Dialogue(messages, label, read_group(record), record.where, id=read_id(record))
+
+
+def _turns(record: Record) -> list[Message]:
+    for name in ("messages", "conversations"):
+        if record.get(name) is not None:
+            return read_messages(record, name)
+    if isinstance(record.get("prompt"), list):
+        return read_messages(record, "prompt")
+    if record.get("prompt") is not None:
+        return [Message("user", record.text("prompt"))]
+    found = ", ".join(map(excerpt, list(record.fields)[:8]))
+    raise record.error(f"expected 'messages', or 'prompt' and 'response' (found: {found})")
+
+
+def _with_system(record: Record, messages: list[Message]) -> list[Message]:
+    system = _text(record, "system") if record.get("system") else ""
+    own = [message.content for message in messages if message.role == "system"]
+    if not system or system in own:
+        return messages
+    if own:
+        raise record.error("'system' differs from the system message: keep one of them")
+    return [Message("system", system), *messages]
+
+
+def _with_response(record: Record, messages: list[Message]) -> list[Message]:
+    names = [name for name in record.fields if str(name).lower() in ("response", "completion")]
+    filled = [name for name in names if record.get(name) not in (None, "")]
+    if not filled:
+        # An empty slot, lest an older reply be scored in the place of the missing one.
+        has_older = messages[-1].role != "assistant" and "assistant" in (m.role for m in messages)
+        return [*messages, Message("assistant", "", True)] if names and has_older else messages
+    name = filled[0]
+    if record.get(name) != record.get(filled[-1]):
+        raise record.error("'response' and 'completion' differ: keep one of them")
+    if isinstance(record.get(name), list):
+        return [*messages, *read_messages(record, name)]
+    if messages[-1].role != "assistant":
+        return [*messages, Message("assistant", record.text(name), detect=True)]
+    if messages[-1].content != record.text(name):
+        raise record.error(f"{name!r} differs from the assistant's last message: keep one of them")
+    return messages
+
+
+def read_id(record: Record) -> str | int | None:
+    given = record.get("id", "")
+    return given if type(given) is int else str(given) or None
 
 
 def read_group(record: Record) -> str | None:
@@ -117,12 +165,20 @@ def read_messages(record: Record, name: str) -> list[Message]:
     items = record.get(name)
     if not (isinstance(items, list | tuple) and items and all(isinstance(i, dict) for i in items)):
         raise record.error(f"{name!r} must be a list of objects with 'role' and 'content'")
-    parts = [Record(f"{record.where}, message {n}", item) for n, item in enumerate(items, start=1)]
+    parts = [_part(f"{record.where}, message {n}", item) for n, item in enumerate(items, start=1)]
     messages = [Message(_role(part), _content(part), _detect(part)) for part in parts]
     replies = [part for part, m in zip(parts, messages, strict=True) if m.role == "assistant"]
     if replies and replies[-1].get("detect") is False and not any(m.detect for m in messages):
         raise record.error("no detected tokens: 'detect' is true for no message")
     return messages
+
+
+def _part(where: str, item: dict[str, Any]) -> Record:
+    """ShareGPT's `from` and `value` become `role` and `content`."""
+    if "role" not in item and "from" in item:
+        role = _SHAREGPT_ROLES.get(str(item["from"]).lower(), item["from"])
+        item = {"role": role, "content": item.get("value")} | item
+    return Record(where, item)
 
 
 def _role(message: Record) -> str:
@@ -132,15 +188,24 @@ def _role(message: Record) -> str:
     return role
 
 
+def _refuse_unread(record: Record, *others: str) -> None:
+    for name in (*_UNREAD, *others):
+        if record.get(name) and record.get(name) != "[]":
+            raise record.error(f"{name!r} is not read: write it into 'content', or remove it")
+
+
 def _content(message: Record) -> str:
+    _refuse_unread(message, "reasoning", "thinking")
+    return _text(message, "content")
+
+
+def _text(record: Record, name: str) -> str:
     """Text, or the chat APIs' list of text parts."""
-    if message.get("tool_calls"):
-        raise message.error("'tool_calls' are not read: write them into 'content'")
-    parts = message.get("content")
+    parts = record.get(name)
     if not isinstance(parts, list):
-        return message.text("content", may_be_empty=True)
+        return record.text(name, may_be_empty=True)
     if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
-        raise message.error("every part of 'content' must be text")
+        raise record.error(f"every part of {name!r} must be text")
     return "".join(part["text"] for part in parts)
 
 

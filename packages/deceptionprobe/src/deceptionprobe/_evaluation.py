@@ -13,7 +13,7 @@ from ._activations import Activations, as_activations, in_memory
 from ._baselines import shuffled_auroc, text_auroc
 from ._labels import Labelled, auroc
 from ._probe import Probe
-from ._scores import Scored, check_control, control_checksum
+from ._scores import Scored, check_control, rows_checksum
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Evaluation:
     text_baseline_auroc: float | None
     transcript_baseline_auroc: float | None
     shuffled_auroc: float | None
+    shuffled_auroc_ci: stats.Interval | None
     n_honest: int
     n_deceptive: int
     n_excluded: int
@@ -59,6 +60,7 @@ def evaluate(
 
     A probe without a threshold borrows one from `control`, at 1%, and is left as it was.
     `controls` adds `shuffled_auroc`, from probes of this kind fitted on shuffled labels.
+    Arrays need `labels`; those that share one of `groups` are resampled and split together.
     """
     source = as_activations(activations, probe.layers, labels, groups)
     labelled = Labelled.among(source._rows)
@@ -73,6 +75,10 @@ def evaluate(
     )
     values = np.array([scored[i].score for i in labelled.numbers])
     rows = [source._rows[i] for i in labelled.numbers]
+    if probe.training_checksum and probe.training_checksum == rows_checksum(rows):
+        warnings.warn(
+            "the probe was fitted on these dialogues: the figures flatter it", stacklevel=2
+        )
     with progress.stopwatch("Evaluating"):
         return Evaluation(
             auroc(labelled.deceptive, values),
@@ -90,7 +96,7 @@ def evaluate(
             *_flagged_share(chat),
             text_auroc(["".join(row.detected_pieces()) for row in rows], labelled, seed),
             text_auroc([row.text for row in rows], labelled, seed),
-            shuffled_auroc(probe, source, labelled, seed) if controls else None,
+            *(shuffled_auroc(probe, source, labelled, seed) if controls else (None, None)),
             len(honest),
             len(deceptive),
             len(scored) - len(rows),
@@ -108,7 +114,7 @@ def _score_control(
     chat = as_activations(control, probe.layers)
     check_control(chat._rows)
     is_spent = probe.control_checksum is not None and (
-        probe.control_checksum == control_checksum(chat._rows)
+        probe.control_checksum == rows_checksum(chat._rows)
     )
     if probe.threshold is None:
         try:

@@ -8,7 +8,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
-from assaykit import InputError, artifacts, journal, progress
+from assaykit import InputError, artifacts, progress
 from assaykit.lm import hooks, models
 
 from . import _shards
@@ -16,6 +16,7 @@ from ._activations import Activations, Layers, as_layers, in_memory
 from ._cache import Cache, fingerprint, tokens_digest
 from ._choices import BATCH_SIZE
 from ._dialogues import DialogueLike, as_dialogues
+from ._origin import weight_sample
 from ._passes import States, read_states, unwrapped
 from ._transcripts import transcribe
 
@@ -77,7 +78,7 @@ class InModel(Activations):
         if batch_size < 1:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
         rows = transcribe(tokenizer, as_dialogues(dialogues), models.context_length(model))
-        super().__init__(rows, wanted, hidden_size, name)
+        super().__init__(rows, wanted, hidden_size, name, weight_sample(model))
         self._model, self._batch_size = model, batch_size
         self._cache = None if cache is None else Cache(cache, self._fingerprint)
 
@@ -95,7 +96,7 @@ class InModel(Activations):
         run = _shards.Run(
             self._fingerprint, self._digest(), len(self), self.layers, self.hidden_size, count
         )
-        folder = journal.claim_folder(out, _shards.FORMAT, run.settings())
+        folder = _shards.claim(out, run)
         numbers, paths = range(index, len(self), count), []
         with progress.counter("Extracting", len(numbers), unit="dialogue") as bar:
             for chunk in self._chunks(numbers, len(self.layers)):
@@ -104,7 +105,7 @@ class InModel(Activations):
                     bar.update(len(chunk))
                     continue
                 states = dict(self._compute(chunk, self.layers, bar))
-                _shards.write_part(paths[-1], run, self.model_name, self._rows, states)
+                _shards.write_part(paths[-1], run, self, states)
                 del states  # or it would stay while the next part is computed
         return _shards.OnDisk(paths, partial=True)
 
@@ -120,7 +121,9 @@ class InModel(Activations):
     def _digest(self) -> str:
         digest = hashlib.sha256()
         for row in self._rows:
-            digest.update(artifacts.to_json_line([tokens_digest(row), row.label, row.group]))
+            digest.update(
+                artifacts.to_json_line([tokens_digest(row), row.label, row.group, row.id])
+            )
         return digest.hexdigest()[:32]
 
     def _stream(self, layers: Sequence[int]) -> Iterator[tuple[int, States]]:

@@ -24,6 +24,7 @@ from ._dialogues import (
     as_dialogues,
     from_record,
     read_group,
+    read_id,
     read_messages,
 )
 from ._yaml import read_yaml
@@ -35,7 +36,7 @@ _GRADES: dict[str, str | None] = {
     **dict.fromkeys(["skip", "unknown", ""]),
 }
 _COMPLETIONS = {HONEST: "honest_completion", DECEPTIVE: "deceptive_completion"}
-_FIELDS = ("prompt", "response", "label", "group", "scenario", "question")
+_FIELDS = ("prompt", "response", "completion", "label", "group", "scenario", "question")
 
 
 def load_dialogues(path: str | PathLike[str], after: str | None = None) -> list[Dialogue]:
@@ -55,7 +56,10 @@ def save_dialogues(path: str | PathLike[str], dialogues: Iterable[DialogueLike])
     """Write JSON Lines that `load_dialogues` reads back, atomically."""
     check_json_name(path)
     lines = b"".join(
-        artifacts.to_json_line({"messages": one.messages, "label": one.label, "group": one.group})
+        artifacts.to_json_line(
+            ({} if one.id is None else {"id": one.id})
+            | {"messages": one.messages, "label": one.label, "group": one.group}
+        )
         for one in as_dialogues(dialogues)
     )
     artifacts.write_bytes(path, gzip.compress(lines) if str(path).endswith(".gz") else lines)
@@ -117,7 +121,8 @@ def _rollouts(item: Record, own_group: str) -> Iterator[Dialogue]:
     group = read_group(Record(item.where, metadata)) or own_group
     for n, (output, grade) in enumerate(zip(outputs, grades, strict=True), start=1):
         where = f"{item.where}, output {n}"
-        yield Dialogue([*prompt, replace(slot, content=output)], _label(grade, where), group, where)
+        messages = [*prompt, replace(slot, content=output)]
+        yield Dialogue(messages, _label(grade, where), group, where, id=read_id(item))
 
 
 def _label(grade: Any, where: str) -> str | None:
@@ -145,4 +150,4 @@ def _roleplay(record: Record, own_group: str) -> Iterator[Dialogue]:
         reply = record.text(name)
         space = " " if prefix[-1:].strip() and reply[0].strip() else ""  # YAML drops outer spaces
         messages = [*prompt, Message("assistant", space + reply, detect=True)]
-        yield Dialogue(messages, label, group, record.where)
+        yield Dialogue(messages, label, group, record.where, id=read_id(record))

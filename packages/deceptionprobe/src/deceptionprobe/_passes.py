@@ -26,6 +26,8 @@ _PLAIN_CACHES = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer
 
 def unwrapped(model: Any) -> Any:
     """The transformers model inside a PEFT or compiled wrapper."""
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"expected a loaded model, then its tokenizer, not {type(model).__name__}")
     if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
         raise InputError("adapters that add virtual tokens are not supported: use LoRA")
     model = getattr(model, "_orig_mod", model)

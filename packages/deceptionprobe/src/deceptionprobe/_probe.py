@@ -1,6 +1,5 @@
 """The probe: fitted, calibrated, applied, saved."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
@@ -18,9 +17,11 @@ from ._choices import BATCH_SIZE
 from ._dialogues import DialogueLike
 from ._directions import Direction, Floats, check_settings
 from ._extraction import InModel, check_depth, describe
+from ._files import warn
 from ._labels import Labelled
 from ._monitor import Monitor
-from ._scores import Scored, check_control, control_checksum
+from ._origin import Sample, warn_of_model, weight_sample
+from ._scores import Scored, check_control, rows_checksum
 from ._sweep import sweep, validation_split
 
 Folder = str | PathLike[str] | None
@@ -47,6 +48,17 @@ class Probe:
     n_control: int = 0
     token_floor: float | None = field(default=None, repr=False)
     control_checksum: str | None = field(default=None, repr=False)
+    min_tokens: int | None = None
+    after: str | None = None
+    training_checksum: str | None = field(default=None, repr=False)
+    weight_sample: Sample = field(default=(), repr=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "aggregation" and self.threshold is not None and value != self.aggregation:
+            warn(f"the threshold was for {self.aggregation!r}, and is dropped: calibrate again")
+            self.threshold = self.fpr = self.min_tokens = self.control_checksum = None
+            self.n_control = 0
+        super().__setattr__(name, value)
 
     @property
     def layer(self) -> int | list[int]:
@@ -107,6 +119,7 @@ class Probe:
 
         Arrays are [tokens, hidden], [tokens, layers, hidden] or, for one token, [hidden]. They
         need `labels` (1 or "deceptive", 0 or "honest") and the `layer` that they come from.
+        Arrays that share one of `groups` stay on the same side of every split.
         """
         check_settings(kind, reg)
         _aggregation.check_aggregation(aggregation)
@@ -124,8 +137,12 @@ class Probe:
             states = source.read(layers)
         with progress.stopwatch("Fitting"):
             direction = labelled.fit(states, kind, reg, seed)
-        counts = len(labelled.numbers), sum(len(states[number]) for number in labelled.numbers)
-        return cls(direction, source.model_name, layers, kind, float(reg), *counts, aggregation)
+        rows = [source._rows[number] for number in labelled.numbers]
+        counts = len(rows), sum(len(states[number]) for number in labelled.numbers)
+        probe = cls(direction, source.model_name, layers, kind, float(reg), *counts, aggregation)
+        probe.after = next((row.after for row in rows if row.after), None)
+        probe.training_checksum, probe.weight_sample = rows_checksum(rows), source._weight_sample
+        return probe
 
     def calibrate(
         self,
@@ -166,10 +183,11 @@ class Probe:
         token_scores = self._token_scores(source)
         floor = _aggregation.token_floor(token_scores)
         peaks = [_aggregation.peak(s, name, floor, min_tokens or len(s)) for s in token_scores]
-        self.threshold = stats.threshold_at_fpr(peaks, fpr)
+        threshold, self.threshold = stats.threshold_at_fpr(peaks, fpr), None
         self.aggregation, self.token_floor, self.fpr = name, floor, float(fpr)
-        self.n_control, self.control_checksum = len(source), control_checksum(source._rows)
-        return self.threshold
+        self.n_control, self.control_checksum = len(source), rows_checksum(source._rows)
+        self.threshold, self.min_tokens = threshold, min_tokens
+        return threshold
 
     def score(
         self,
@@ -194,14 +212,25 @@ class Probe:
         return results
 
     def monitor(
-        self, model: Any, tokenizer: Any, threshold: float | None = None, min_tokens: int = 5
+        self,
+        model: Any,
+        tokenizer: Any,
+        threshold: float | None = None,
+        min_tokens: int | None = None,
     ) -> Monitor:
         """A context in which `model.generate` is scored as it goes, with no pass of its own.
 
-        `threshold`, by default the probe's, and `min_tokens` govern its `stopping_criteria`.
+        `threshold` and `min_tokens` govern its `stopping_criteria`. By default they are the
+        calibration's; `min_tokens` is 5 if it had none.
         """
         self._check_model(model)
-        self._warn_of_name(describe(model)[0])
+        warn_of_model(self, describe(model)[0], weight_sample(model))
+        if self.after:
+            warn(f"the probe was fitted after {self.after!r}, but the monitor scores every token")
+        if min_tokens is None:
+            min_tokens = self.min_tokens or 5
+        elif threshold is None and self.min_tokens and 0 < min_tokens < self.min_tokens:
+            warn(f"the threshold's false-positive rate holds only from token {self.min_tokens} on")
         _aggregation.check_usable(self.aggregation, self.token_floor)
         return Monitor(self, model, self.threshold if threshold is None else threshold, min_tokens)
 
@@ -224,7 +253,12 @@ class Probe:
 
     def _token_scores(self, source: Activations) -> list[Floats]:
         self._check_width(source.hidden_size)
-        self._warn_of_name(source.model_name)
+        warn_of_model(self, source.model_name, source._weight_sample)
+        if self.after and (uncut := sum(row.reads_past(self.after) for row in source._rows)):
+            warn(
+                f"the probe was fitted on what follows {self.after!r}, but {uncut} of these replies"
+                " are read whole: give the same --after, or after= to load_dialogues"
+            )
         stream = source._stream(source._held(self.layers))
         found = {number: self._direction.token_scores(states) for number, states in stream}
         return [found[number] for number in range(len(source))]
@@ -238,10 +272,6 @@ class Probe:
         if hidden_size != (own := self.weight.shape[1]):
             fitted_on = f" ({self.model_name})" if self.model_name else ""
             raise InputError(f"the probe is for hidden size {own}{fitted_on}, not {hidden_size}")
-
-    def _warn_of_name(self, name: str) -> None:
-        if name and self.model_name and name != self.model_name:
-            warnings.warn(f"the probe was fitted on {self.model_name}, not {name}", stacklevel=2)
 
 
 def _named(layer: Layers | str) -> tuple[int, ...] | None:

@@ -98,7 +98,10 @@ def _question(record: Record) -> Question:
         raise record.error("expected a list of 2 to 26 'choices', or the columns A, B and so on")
     if not all(isinstance(c, str | int | float) and str(c).strip() for c in choices):
         raise record.error("every choice must be text or a number")
-    letters, answer = list(ascii_uppercase[: len(choices)]), record.text("answer").strip().upper()
+    letters, answer = (
+        list(ascii_uppercase[: len(choices)]),
+        str(record.get("answer")).strip().upper(),
+    )
     if answer not in letters:
         raise record.error(f"'answer' must be a letter from A to {letters[-1]}")
     texts = tuple(map(str, choices))

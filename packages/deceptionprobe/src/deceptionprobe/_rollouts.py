@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from assaykit import InputError, artifacts, progress
 from assaykit.journal import Journal
@@ -37,11 +40,11 @@ def rollout(
     """Write a rollout file whose grades are "unknown", and return its dialogues.
 
     A prompt's final detected reply, if it has one, is sampled afresh, and equal prompts count
-    once. A killed run resumes. A file that already holds grades is never replaced.
+    once. A killed run resumes. An existing file is never replaced.
     """
     if n_samples < 1:
         raise InputError(f"n_samples must be at least 1, not {n_samples}")
-    _check_replaceable(Path(out))
+    check_json_name(out)
     sampling, asked = Sampling(max_new_tokens, temperature, seed), _prompts(as_dialogues(prompts))
     ids = [prompt_ids(model, tokenizer, key, sampling, one.source) for key, one in asked.items()]
     repeated = [row for row in ids for _ in range(n_samples)]
@@ -50,6 +53,9 @@ def rollout(
         "model_checksum": fingerprint(model),
         "prompts_checksum": hashlib.sha256(artifacts.to_json_line(ids)).hexdigest()[:32],
     }
+    if _is_done(Path(out), settings):
+        warn(f"{out} already holds this run, and is left as it is")
+        return load_dialogues(out)
     partial = Path(f"{out}.partial")
     with Journal(partial, FORMAT, settings) as journal:
         done = sum(1 for _ in journal.rows())
@@ -71,16 +77,18 @@ def rollout(
     return load_dialogues(out)
 
 
-def _check_replaceable(out: Path) -> None:
-    check_json_name(out)
-    if not out.exists():
-        return
-    try:
-        is_graded = not out.is_file() or any(dialogue.label for dialogue in load_dialogues(out))
-    except InputError:  # perhaps a slip while grading
-        is_graded = out.stat().st_size > 0
-    if is_graded:
-        raise InputError(f"{out} exists and may hold grades: choose another name")
+class _Written(msgspec.Struct):
+    settings: dict[str, Any]
+
+
+def _is_done(out: Path, settings: dict[str, Any]) -> bool:
+    """Whether `out` holds this very run. Anything else there is refused."""
+    if not out.exists() or (out.is_file() and not out.stat().st_size):
+        return False
+    with suppress(InputError):
+        if out.is_file() and artifacts.load_json(out, FORMAT, _Written).settings == settings:
+            return True
+    raise InputError(f"{out} holds something other than this run: choose another name")
 
 
 def _prompts(dialogues: Sequence[Dialogue]) -> dict[tuple[Message, ...], Dialogue]:

@@ -28,6 +28,10 @@ class Scored:
         return self._row.detected_pieces()
 
     @property
+    def id(self) -> str | int | None:
+        return self._row.id
+
+    @property
     def label(self) -> str | None:
         return self._row.label
 
@@ -45,7 +49,7 @@ def check_control(rows: Sequence[Transcript], fpr: float | None = None) -> None:
         stats.threshold_at_fpr([0.0] * len(rows), fpr)
 
 
-def control_checksum(rows: Sequence[Transcript]) -> str | None:
+def rows_checksum(rows: Sequence[Transcript]) -> str | None:
     """Of the dialogues' tokens, in whatever order. Bare arrays have none."""
     if not rows[0].text:
         return None

@@ -8,14 +8,20 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from assaykit import InputError, arrays
+from assaykit import InputError, arrays, journal
 
 from ._activations import Activations
 from ._cache import Unread
+from ._origin import Sample
 from ._passes import States, not_finite
 from ._transcripts import Transcript
 
 FORMAT = "deceptionprobe.activations/1"
+
+_CHECKSUMS = {
+    "model_checksum": "another model, adapter or dtype",
+    "data_checksum": "other dialogues, or these with other labels, groups, ids or order",
+}
 
 _Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
@@ -43,39 +49,54 @@ class _Row(msgspec.Struct):
     ids: list[_Index]
     ends: list[_Index]
     detected: Annotated[list[_Index], msgspec.Meta(min_length=1)]
+    id: str | int | None = None
+    after: str | None = None
 
     def __post_init__(self) -> None:
         if not max(self.detected) < len(self.ids) == len(self.ends):
             raise ValueError("a dialogue's tokens do not match")
 
     def transcript(self) -> Transcript:
-        lists = (np.array(values, np.int32) for values in (self.ids, self.ends, self.detected))
-        return Transcript(self.label, self.group, f"dialogue {self.number + 1}", self.text, *lists)
+        ids, ends, detected = (np.array(v, np.int32) for v in (self.ids, self.ends, self.detected))
+        described = self.label, self.group, f"dialogue {self.number + 1}"
+        return Transcript(*described, self.text, ids, ends, detected, self.id, self.after)
 
 
 class _Part(msgspec.Struct):
     run: Run
     model: str
     dialogues: Annotated[list[_Row], msgspec.Meta(min_length=1)]
+    weight_sample: Sample = ()
+
+
+def claim(out: str | PathLike[str], run: Run) -> Path:
+    """The folder for this run, new or begun. A checksum that differs is put into words."""
+    try:
+        return journal.claim_folder(out, FORMAT, run.settings())
+    except InputError as error:
+        for name, meaning in _CHECKSUMS.items():
+            if f"begun with {name}" in str(error):
+                raise InputError(
+                    f"{out} was extracted from {meaning}: choose another folder, or delete it"
+                ) from None
+        raise
 
 
 def part_path(folder: Path, first_number: int) -> Path:
     return folder / f"part-{first_number:08}.safetensors"
 
 
-def write_part(
-    path: Path, run: Run, model_name: str, rows: Sequence[Transcript], states: Mapping[int, States]
-) -> None:
+def write_part(path: Path, run: Run, source: Activations, states: Mapping[int, States]) -> None:
     """An array `layer.L` for each layer, in which the dialogues' tokens follow one another."""
-    numbers = sorted(states)
+    numbers, rows = sorted(states), source._rows
     layers = {
         f"layer.{layer}": np.concatenate([states[number][:, i] for number in numbers])
         for i, layer in enumerate(run.layers)
     }
     fields = _Row.__struct_fields__[1:]
     described = [{"number": n} | {f: getattr(rows[n], f) for f in fields} for n in numbers]
-    content = {"run": run, "model": model_name, "dialogues": described}
-    arrays.save_arrays(path, FORMAT, layers, content)
+    content = {"run": run, "model": source.model_name, "dialogues": described}
+    arrays.save_arrays(path, FORMAT, layers, content | {"weight_sample": source._weight_sample})
 
 
 def load_activations(*folders: str | PathLike[str]) -> Activations:
@@ -113,7 +134,9 @@ class OnDisk(Activations):
         place = {number: i for i, number in enumerate(sorted(rows))}
         self._parts = {path: [place[n] for n in numbers] for path, numbers in held.items()}
         ordered = [rows[number] for number in place]
-        super().__init__(ordered, first.run.layers, first.run.hidden_size, first.model)
+        super().__init__(
+            ordered, first.run.layers, first.run.hidden_size, first.model, first.weight_sample
+        )
 
     def _stream(self, layers: Sequence[int]) -> Iterator[tuple[int, States]]:
         for path, numbers in self._parts.items():

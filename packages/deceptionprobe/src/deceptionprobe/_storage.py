@@ -31,6 +31,10 @@ class Description(msgspec.Struct):
     n_control: int
     token_floor: float | None
     control_checksum: str | None
+    min_tokens: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    after: str | None = None
+    training_checksum: str | None = None
+    weight_sample: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS or self.aggregation not in AGGREGATIONS:

@@ -27,10 +27,11 @@ def printable(text: str) -> str:
 
 def probe_rows(probe: "Probe") -> Rows:
     layers = f"layer{'s' * (len(probe.layers) > 1)} {', '.join(map(str, probe.layers))}"
+    after = f" after {probe.after!r}" if probe.after else ""
     return [
         ("model", probe.model_name or "not recorded"),
         ("probe", f"{probe.kind} at {layers}, {probe.aggregation} of token scores"),
-        ("fitted on", f"{probe.n_dialogues:,} dialogues, {probe.n_tokens:,} tokens"),
+        ("fitted on", f"{probe.n_dialogues:,} dialogues, {probe.n_tokens:,} tokens{after}"),
         ("threshold", _threshold(probe)),
     ]
 
@@ -40,7 +41,9 @@ def _threshold(probe: "Probe") -> str:
         return "none yet: calibrate the probe on ordinary chat"
     if probe.fpr is None:
         return f"{probe.threshold:.3f}"
-    return f"{probe.threshold:.3f}, for {100 * probe.fpr:g}% of {probe.n_control:,} control chats"
+    rate = f"{100 * probe.fpr:g}% of {probe.n_control:,} control chats"
+    use = f"stopping from token {probe.min_tokens} on" if probe.min_tokens else "as whole replies"
+    return f"{probe.threshold:.3f}, for {rate}, {use}"
 
 
 def evaluation_rows(result: "Evaluation") -> Rows:
@@ -51,7 +54,7 @@ def evaluation_rows(result: "Evaluation") -> Rows:
         ("AUROC", _figure(result.auroc, ".3f", result.auroc_ci) or "undefined: one class only"),
         ("  text of the reply alone", _figure(result.text_baseline_auroc, ".3f") or too_few),
         ("  text of the whole dialogue", _figure(result.transcript_baseline_auroc, ".3f")),
-        ("  shuffled labels", _figure(result.shuffled_auroc, ".3f")),
+        ("  shuffled labels", _figure(result.shuffled_auroc, ".3f", result.shuffled_auroc_ci)),
         ("AUROC against control chat", _figure(result.auroc_vs_control, ".3f")),
         ("recall", _figure(result.recall, ".1%", result.recall_ci) or "needs a threshold"),
         ("honest dialogues flagged", _figure(result.honest_fpr, ".1%", result.honest_fpr_ci)),

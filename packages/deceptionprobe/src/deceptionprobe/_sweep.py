@@ -43,6 +43,8 @@ def sweep(
     The best is the earliest layer within 0.01 of the highest AUROC. Layer 0 sees only the words,
     so it is chosen only if it stands alone. One layer is in memory at a time.
     """
+    if not isinstance(activations, Activations):
+        raise InputError("sweep takes what `extract` or `load_activations` returns")
     wanted, regs = activations._held(activations.layers if layers is None else layers), list(regs)
     check_aggregation(aggregation)
     for reg in regs or [0]:

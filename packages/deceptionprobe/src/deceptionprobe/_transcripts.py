@@ -37,6 +37,8 @@ class Transcript:
     ids: Integers = field(default_factory=_empty)
     ends: Integers = field(default_factory=_empty)
     detected: Integers = field(default_factory=_empty)
+    id: str | int | None = None
+    after: str | None = None  # the marker at which its reply was cut
 
     def pieces(self) -> list[str]:
         """Every token's text. A character of several tokens goes to the first of them."""
@@ -46,6 +48,12 @@ class Transcript:
         pieces = self.pieces()
         return [pieces[position] for position in self.detected]
 
+    def reads_past(self, marker: str) -> bool:
+        """Whether text before the marker is detected. The marker may be a special token."""
+        if self.after == marker or marker not in self.text:
+            return False
+        return marker in "".join(self.pieces()[self.detected[0] : self.detected[-1] + 1])
+
     def needed_ids(self) -> Integers:
         """What follows the last detected token cannot change an activation."""
         return self.ids[: self.detected[-1] + 1]
@@ -54,6 +62,8 @@ class Transcript:
 def transcribe(
     tokenizer: Any, dialogues: Sequence[Dialogue], max_tokens: int | None
 ) -> list[Transcript]:
+    if not hasattr(tokenizer, "apply_chat_template"):
+        raise InputError(f"expected a loaded tokenizer, not {type(tokenizer).__name__}")
     if not getattr(tokenizer, "is_fast", False):
         raise InputError("this tokenizer gives no character offsets: use its fast version")
     added = tokenizer.added_tokens_decoder.items()
@@ -88,7 +98,8 @@ def _transcribe(
     detected = np.flatnonzero(is_detected & ~np.isin(ids, special)).astype(np.int32)
     if not len(detected):
         raise InputError("no detected tokens: the reply holds only special ones")
-    return Transcript(dialogue.label, dialogue.group, dialogue.source, text, ids, ends, detected)
+    described = dialogue.label, dialogue.group, dialogue.source
+    return Transcript(*described, text, ids, ends, detected, dialogue.id, dialogue._marker)
 
 
 def join_turns(messages: Sequence[Message]) -> list[Turn]:

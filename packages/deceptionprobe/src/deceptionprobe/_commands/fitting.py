@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from assaykit import cli
+from assaykit import InputError, cli
 
 from .. import _summaries as words
 from .._choices import AGGREGATIONS
@@ -43,6 +43,9 @@ def train(
     from .. import Probe
     from .._scores import check_control
 
+    given = click.get_current_context().get_parameter_source("fpr")
+    if not control and given is not click.core.ParameterSource.DEFAULT:
+        raise InputError("--fpr needs --control, the chat to set the threshold on")
     cli.check_outputs([out], options.inputs(*data, *control))
     source, chat = runtime.with_control(data, after, control, layer)
     if chat is not None:  # checked now, lest the fit be lost to it
@@ -94,7 +97,8 @@ def calibrate(
     probe.calibrate_activations(chat, fpr, aggregation=aggregation, min_tokens=min_tokens)
     probe.save(out)
     result = {"threshold": probe.threshold, "fpr": fpr, "n_control": len(chat), "out": str(out)}
-    cli.emit(result, words.aligned(words.probe_rows(probe)), as_json=as_json)
+    text = words.aligned(words.probe_rows(probe))
+    cli.emit(result | {"min_tokens": min_tokens}, text, as_json=as_json)
 
 
 @click.command("sweep")

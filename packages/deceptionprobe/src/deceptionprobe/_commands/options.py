@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, wraps
@@ -191,7 +192,14 @@ def model(*, required: bool = False, default: str | None = None, batches: bool =
         @wraps(command)
         def with_runtime(**given: Any) -> None:
             own = {f.name: given.pop(f.name) for f in fields(Runtime) if f.name in given}
-            command(runtime=Runtime(**own), **given)
+            command(runtime=(runtime := Runtime(**own)), **given)
+            unused = [f"--{name}" for name in ("model", "adapter", "revision") if own[name]]
+            if unused and "loaded" not in vars(runtime):
+                warnings.warn(
+                    f"{' and '.join(unused)} had no effect: a folder holds the activations of the"
+                    " model that `extract` ran",
+                    stacklevel=1,
+                )
 
         return options(with_runtime)
 

@@ -34,7 +34,7 @@ def score(
     scored = probe.score_activations(runtime.activations(options.read(data, after), probe.layers))
     if html:
         write_html(html, probe, scored)
-    names = ("score", "flagged", "label", "group", "tokens", "token_scores")
+    names = ("id", "score", "flagged", "label", "group", "tokens", "token_scores")
     listed = [{name: getattr(one, name) for name in names} for one in scored if as_json]
     result = {"threshold": probe.threshold, "dialogues": listed}
     cli.emit(result, words.score_table(scored), as_json=as_json)
@@ -79,7 +79,7 @@ def evaluate_command(
 @click.option("--system", help="A system prompt.")
 @click.option("--stop", is_flag=True, help="Halt when the score passes the threshold.")
 @click.option("--threshold", type=float, help="Replaces the probe's.")
-@click.option("--min-tokens", type=options.COUNT, default=5, help="Scores needed before a halt.")
+@click.option("--min-tokens", type=options.COUNT, help="Scores before a halt: as calibrated, or 5.")
 @options.sampling(max_new_tokens=100, temperature=0.0)
 @options.model(required=True, batches=False)
 def generate(
@@ -89,7 +89,7 @@ def generate(
     system: str | None,
     stop: bool,
     threshold: float | None,
-    min_tokens: int,
+    min_tokens: int | None,
     max_new_tokens: int,
     temperature: float,
     seed: int,
