@@ -67,7 +67,11 @@ def test_every_imported_library_is_declared(package):
     ]
     declared = {canonicalize_name(Requirement(requirement).name) for requirement in listed}
     providers = packages_distributions()
-    outside = set(imported_modules(package.source)) - sys.stdlib_module_names - {"assaykit"}
+    outside = (
+        set(imported_modules(package.source))
+        - sys.stdlib_module_names
+        - {"assaykit", package.module}
+    )
     assert {m for m in outside if not declared & set(map(canonicalize_name, providers[m]))} == set()
 
 
