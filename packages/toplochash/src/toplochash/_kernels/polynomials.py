@@ -22,7 +22,8 @@ Array = NDArray[Any]
 
 def _small_inverses() -> Array:
     """Entry d is 1/d, which by Fermat is d**(p - 2)."""
-    inverses, base = np.ones(SMALL_PRIME, np.uint32), np.arange(SMALL_PRIME, dtype=np.uint32)
+    base = np.arange(SMALL_PRIME, dtype=np.uint32)
+    inverses: Array = np.ones_like(base)
     for bit in f"{SMALL_PRIME - 2:b}":
         inverses = inverses * inverses % SMALL_PRIME * (base if bit == "1" else 1) % SMALL_PRIME
     return inverses.astype(np.uint16)
