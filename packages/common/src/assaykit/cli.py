@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import click
 
 from .errors import InputError, not_found
+from .text import inert
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -75,7 +76,7 @@ class Commands(click.Group):
 
 def _say(message: str) -> None:
     line = " ".join(part.strip() for part in message.splitlines())
-    click.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=True)
+    click.echo(inert(line), err=True)
 
 
 def note(message: str) -> None:

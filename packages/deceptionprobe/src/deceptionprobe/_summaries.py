@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from assaykit.text import inert
+
 if TYPE_CHECKING:
     from ._evaluation import Evaluation
     from ._monitor import Monitor
@@ -22,7 +24,7 @@ def aligned(rows: Rows) -> str:
 
 def printable(text: str) -> str:
     """A model's or a user's text cannot move the cursor or recolour the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t\u200d" else repr(c)[1:-1] for c in text)
+    return inert(text, keep="\n\t\u200d")
 
 
 def probe_rows(probe: "Probe") -> Rows:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from assaykit.text import aligned, inert
+
 from ._labels import CLASSES
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ _MOST_FLIPS, _MOST_CAUSES = 20, 3
 
 def printable(text: str, width: int | None = None) -> str:
     """Others' text on one line, with nothing in it that a terminal would obey."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
+    line = inert(" ".join(text.split()))
     return line if width is None or len(line) <= width else f"{line[: width - 3]}..."
 
 
@@ -37,15 +39,6 @@ def percent(fraction: float | None) -> str:
 def points(difference: float, ci: "Interval | None") -> str:
     spread = f" (95% interval {100 * ci[0]:+.1f} to {100 * ci[1]:+.1f})" if ci else ""
     return f"{100 * difference:+.1f} points{spread}"
-
-
-def table(rows: Sequence[Sequence[str]], n_left: int = 1) -> str:
-    """The first `n_left` columns are aligned on the left, the others on the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = (
-        [(c.ljust if i < n_left else c.rjust)(widths[i]) for i, c in enumerate(row)] for row in rows
-    )
-    return "\n".join("  ".join(cells).rstrip() for cells in aligned)
 
 
 def rate_cells(rate: "Rate") -> tuple[str, ...]:
@@ -68,7 +61,7 @@ def report(report: "Report", *, by_category: bool = True) -> str:
             rows += [(f"  {printable(name, 40)}", *rate_cells(r)) for name, r in parts.items()]
     title = printable(f"{report.model}, judged by {report.judge or 'the provider'}")
     footer = "\n".join(map(printable, remarks(report)))
-    return "\n\n".join(filter(None, [title, table(rows), footer]))
+    return "\n\n".join(filter(None, [title, aligned(rows, n_left=1), footer]))
 
 
 def cautions(report: "Report") -> Iterator[str]:
@@ -109,7 +102,7 @@ def gate(result: "GateResult") -> str:
     meaning = (
         ": too little was scored to judge the model" if result.status == "inconclusive" else ""
     )
-    return f"{table(rows, n_left=3)}\nGate {result.status}{meaning}."
+    return f"{aligned(rows, n_left=3)}\nGate {result.status}{meaning}."
 
 
 def comparison(result: "Comparison") -> str:
@@ -144,7 +137,7 @@ def agreement(result: "Agreement") -> str:
         lines += [
             f"Refused or not, on {result.compared:,} given labels: "
             f"accuracy {percent(result.accuracy)}, kappa {kappa}\n",
-            table([("given \\ judge's", *CLASSES), *rows]),
+            aligned([("given \\ judge's", *CLASSES), *rows], n_left=1),
         ]
     return "\n".join(lines)
 

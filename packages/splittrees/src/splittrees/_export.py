@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from assaykit import InputError
+from assaykit.text import inert
 
 from ._columns import Label
 from ._tree import Condition, Leaf, Node, Test, Tree
@@ -10,7 +11,7 @@ from ._tree import Condition, Leaf, Node, Test, Tree
 
 def plain(value: object) -> str:
     """Text on one line, with control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    return inert(str(value))
 
 
 def number(value: float) -> str:

@@ -1,6 +1,6 @@
 """The commands' results as rows of text, for the terminal and the HTML page alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -82,11 +82,6 @@ def method_rows(methods: Mapping[str, Evaluation]) -> Rows:
         for name, e in methods.items()
     ]
     return [["method", "objective", "leaves", "held-out accuracy", "seconds"], *body]
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def paragraphs(*texts: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from assaykit import cli
+from assaykit.text import aligned
 
 if TYPE_CHECKING:
     from ._files import Dataset
@@ -115,7 +116,7 @@ def fit(
 
     from ._classifiers import METHODS
     from ._holdout import evaluate, held_out_rows
-    from ._summaries import aligned, fit_facts, leak_hint, paragraphs
+    from ._summaries import fit_facts, leak_hint, paragraphs
 
     cli.check_outputs([out, html], [data])
     dataset, settings = _read(data, options)
@@ -224,7 +225,7 @@ def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options:
     from assaykit.progress import stopwatch
 
     from . import RashomonSet
-    from ._summaries import aligned, importance_rows, paragraphs, rashomon_sentence
+    from ._summaries import importance_rows, paragraphs, rashomon_sentence
 
     cli.check_outputs([html], [data])
     dataset, settings = _read(data, options)
@@ -263,7 +264,7 @@ def rashomon(data: Path, seed: int, html: Path | None, as_json: bool, **options:
 def demo(seed: int, html: Path | None, as_json: bool) -> None:
     """Compare the four methods on scikit-learn's breast cancer table."""
     from ._demo import DEPTH, run_demo
-    from ._summaries import aligned, method_rows, paragraphs, rashomon_sentence
+    from ._summaries import method_rows, paragraphs, rashomon_sentence
 
     cli.check_outputs([html])
     result = run_demo(seed)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from assaykit.text import aligned, inert
+
 from ._profile import Limits, Profile
 from ._providers import ProviderVerdict
 from ._receipt import Receipt
@@ -14,14 +16,8 @@ if TYPE_CHECKING:
 MOST_LISTED = 20
 
 
-def inert(text: str, keep: str = "") -> str:
-    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
-
-
 def table(rows: Sequence[Sequence[object]]) -> str:
-    cells = [[inert(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return aligned([[inert(str(cell)) for cell in row] for row in rows])
 
 
 def proof_bytes(receipt: Receipt) -> int:

@@ -10,6 +10,7 @@ import click
 
 from assaykit import cli
 from assaykit.errors import InputError, require_extra
+from assaykit.text import inert
 
 if TYPE_CHECKING:
     from ._calibration import Prompt
@@ -69,7 +70,7 @@ def generate(
     from ._receipt import Receipt
     from ._requests import decode
     from ._sampling import Sampling
-    from ._summaries import inert, proof_bytes
+    from ._summaries import proof_bytes
 
     cli.check_outputs([out])
     settings = {key: options.pop(key) for key in ("max_new_tokens", "temperature", "top_p", "seed")}
