@@ -55,6 +55,20 @@ def residual_stream(
         yield
 
 
+def logits_at(model: Any, wanted: torch.Tensor, **inputs: Any) -> torch.Tensor:
+    """One pass that gives float32 logits, [positions, vocabulary], only where `wanted` is true.
+
+    `wanted` is [rows, tokens]. All positions' logits would take most of a small model's memory.
+    """
+
+    def select(_: Any, args: tuple[torch.Tensor]) -> torch.Tensor:
+        return args[0][wanted.to(args[0].device)][None]
+
+    with model.get_output_embeddings().register_forward_pre_hook(select):
+        logits: torch.Tensor = model(**inputs, use_cache=False).logits
+    return logits[0].float()
+
+
 def run_until(
     model: Any, layers: Collection[int], read: Callable[[int, torch.Tensor], None], **inputs: Any
 ) -> None:

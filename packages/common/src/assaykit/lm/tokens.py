@@ -1,6 +1,7 @@
 """From conversations to token ids, and from ids to padded batches."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import jinja2
@@ -32,6 +33,36 @@ def prompt_ids(tokenizer: Any, prompt: str | Sequence[Mapping[str, str]]) -> lis
         return list(tokenizer.encode(messages[0]["content"], verbose=False))
     text = render(tokenizer, messages, reply_header=True)
     return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """An example's ids. Its reply begins at `reply_start`."""
+
+    ids: list[int]
+    reply_start: int
+
+
+def encode_example(
+    tokenizer: Any, prompt: str | Sequence[Mapping[str, str]], response: str, *, end: bool = True
+) -> Encoded:
+    """The prompt's ids, the response tokenised alone, then the token that ends a turn."""
+    before = prompt_ids(tokenizer, prompt)
+    reply = tokenizer.encode(response, add_special_tokens=False, verbose=False)
+    return Encoded([*before, *reply, *([end_of_turn(tokenizer)] if end else [])], len(before))
+
+
+def end_of_turn(tokenizer: Any) -> int:
+    """What the chat template puts after a reply, which need not be the end-of-text token."""
+    if tokenizer.chat_template:
+        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "@@"}]
+        after = render(tokenizer, turns, reply_header=False).rpartition("@@")[2]
+        for token in tokenizer.encode(after, add_special_tokens=False):
+            if token in tokenizer.added_tokens_decoder and tokenizer.decode([token]).strip():
+                return int(token)
+    if tokenizer.eos_token_id is None:
+        raise InputError(f"{tokenizer.name_or_path} has no token to end a reply")
+    return int(tokenizer.eos_token_id)
 
 
 def pad(

@@ -1,0 +1,249 @@
+"""The one fine-tuning loop. The caller gives the examples, the loss and perhaps a rule to stop."""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+import peft
+import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast, reduce
+
+from .. import arrays, progress
+from ..errors import InputError
+from . import hooks, models, tokens
+
+Example = TypeVar("Example")
+
+FORMAT = "assaykit.training/1"
+SAVE_EVERY = 60.0  # seconds
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW at a constant rate after `warmup_steps`, on shuffled batches.
+
+    `batch_size` counts a step's examples over all processes. `micro_batch_size` bounds those in one
+    pass, which saves memory. `clip` bounds the gradient's norm.
+    """
+
+    lr: float
+    epochs: int = 1
+    batch_size: int = 8
+    micro_batch_size: int | None = None
+    warmup_steps: int = 0
+    weight_decay: float = 0.0
+    clip: float | None = 1.0
+    dropout: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.lr < math.inf:
+            raise InputError(f"the learning rate must be above 0, not {self.lr}")
+        for name in ("epochs", "batch_size", "micro_batch_size"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Each step's loss. A step with a loss or gradient that is not finite is never taken."""
+
+    losses: tuple[float, ...]
+    status: Literal["finished", "stopped", "diverged"]
+
+
+class _Saved(msgspec.Struct):
+    fingerprint: str
+    losses: list[float]
+
+
+def add_lora(model: Any, *, rank: int, alpha: float, seed: int = 0, **settings: Any) -> Any:
+    """Wrap a causal model, in place, with a new adapter. `settings` go to `peft.LoraConfig`."""
+    config = peft.LoraConfig(
+        **{"task_type": "CAUSAL_LM", "target_modules": "all-linear", **settings},
+        r=rank,
+        lora_alpha=alpha,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return peft.get_peft_model(model, config)
+
+
+def reply_logits(
+    model: Any, examples: Sequence[tokens.Encoded]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The logits that predict each reply token, and those tokens, example after example."""
+    device = models.input_device(model)
+    batch = tokens.pad([example.ids[:-1] for example in examples], side="right", device=device)
+    starts = torch.tensor([example.reply_start - 1 for example in examples], device=device)
+    wanted = (batch["position_ids"] >= starts[:, None]) & batch["attention_mask"].bool()
+    logits = hooks.logits_at(model, wanted, **batch)
+    targets = [token for example in examples for token in example.ids[example.reply_start :]]
+    return logits, torch.tensor(targets, device=logits.device)
+
+
+def reply_loss(model: Any, examples: Sequence[tokens.Encoded]) -> torch.Tensor:
+    """Cross-entropy, averaged over each reply and then over the examples."""
+    losses = torch.nn.functional.cross_entropy(*reply_logits(model, examples), reduction="none")
+    lengths = [len(example.ids) - example.reply_start for example in examples]
+    return torch.stack([part.mean() for part in losses.split(lengths)]).mean()
+
+
+def train(
+    model: Any,
+    examples: Sequence[Example],
+    loss: Callable[[list[Example]], torch.Tensor],
+    schedule: Schedule,
+    *,
+    stop: Callable[[Sequence[float]], bool] | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+) -> Trained:
+    """Train the parameters that require gradients, in place. `loss` gives a mean over examples.
+
+    `stop` sees the losses so far after each step, and must decide alike in every process. With a
+    `checkpoint` file, the same call resumes after a kill; remove it once the result is saved.
+    Under `torchrun` or `accelerate launch` the processes share each batch.
+    """
+    weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    if not examples or not weights:
+        raise InputError("there is nothing to train" if examples else "there are no examples")
+    team = _team(next(iter(weights.values())).device)
+    if team:
+        broadcast([weight.data for weight in weights.values()])
+    optimizer = torch.optim.AdamW(weights.values(), schedule.lr, weight_decay=schedule.weight_decay)
+    state = checkpoint and _Checkpoint(
+        Path(checkpoint), weights, optimizer, schedule, len(examples)
+    )
+    losses = state.restore() if state else []
+    batches = list(_batches(len(examples), schedule))
+    with _training(model, schedule.dropout), progress.counter("training", len(batches)) as bar:
+        bar.update(len(losses))
+        for step in range(len(losses), len(batches)):
+            torch.manual_seed(hash((schedule.seed, step, team.process_index if team else 0)))
+            batch = [examples[i] for i in batches[step]]
+            value = _gradient(batch, loss, list(weights.values()), schedule, team)
+            norm = torch.nn.utils.clip_grad_norm_(weights.values(), schedule.clip or math.inf)
+            if not (math.isfinite(value) and norm.isfinite()):
+                return Trained(tuple(losses), "diverged")
+            warmth = min(1, (step + 1) / (schedule.warmup_steps + 1))
+            optimizer.param_groups[0]["lr"] = schedule.lr * warmth
+            optimizer.step()
+            losses.append(value)
+            bar.update()
+            if stop and stop(losses):
+                return Trained(tuple(losses), "stopped")
+            if state and is_main_process():
+                state.save_if_due(losses)
+    return Trained(tuple(losses), "finished")
+
+
+def is_main_process() -> bool:
+    """Only this process should write."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def _team(device: torch.device) -> PartialState | None:
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    return PartialState(cpu=device.type == "cpu") if several else None
+
+
+def _batches(n_examples: int, schedule: Schedule) -> Iterator[list[int]]:
+    rng = np.random.default_rng(schedule.seed)
+    for _ in range(schedule.epochs):
+        order = rng.permutation(n_examples).tolist()
+        for start in range(0, n_examples, schedule.batch_size):
+            yield order[start : start + schedule.batch_size]
+
+
+def _gradient(
+    batch: list[Example],
+    loss: Callable[[list[Example]], torch.Tensor],
+    weights: list[torch.nn.Parameter],
+    schedule: Schedule,
+    team: PartialState | None,
+) -> float:
+    """Leave the whole batch's gradient on the weights, and return its loss."""
+    for weight in weights:
+        weight.grad = torch.zeros_like(weight)
+    share = batch[team.process_index :: team.num_processes] if team else batch
+    size, total = schedule.micro_batch_size or len(batch), torch.zeros((), device=weights[0].device)
+    for part in (share[start : start + size] for start in range(0, len(share), size)):
+        value: Any = loss(part) * (len(part) / len(batch))
+        value.backward()
+        total += value.detach().to(total.device)
+    if team:  # by hand, since a loss may call the model in ways that a DDP wrapper would not see
+        total = reduce(total, "sum")
+        for weight in weights:
+            weight.grad = reduce(weight.grad, "sum")
+    return float(total)
+
+
+@contextmanager
+def _training(model: Any, dropout: bool) -> Iterator[None]:
+    """Afterwards the modes and random state are as they were, and the gradients are freed."""
+    modes = {module: module.training for module in model.modules()}
+    gpus = {p.device.index for p in model.parameters() if p.device.type == "cuda"}
+    model.train(dropout)
+    try:
+        with torch.random.fork_rng(devices=gpus), torch.enable_grad():  # type: ignore[no-untyped-call]
+            yield
+    finally:
+        model.zero_grad()
+        for module, mode in modes.items():
+            module.training = mode
+
+
+class _Checkpoint:
+    """The weights in training and AdamW's moments, as float32."""
+
+    def __init__(
+        self,
+        path: Path,
+        weights: dict[str, torch.nn.Parameter],
+        optimizer: torch.optim.Optimizer,
+        schedule: Schedule,
+        n_examples: int,
+    ) -> None:
+        self.path, self.weights, self.optimizer = path, weights, optimizer
+        shapes = {name: tuple(weight.shape) for name, weight in weights.items()}
+        described = msgspec.json.encode([asdict(schedule), n_examples, shapes])
+        self.fingerprint, self.saved_at = hashlib.sha256(described).hexdigest(), time.monotonic()
+
+    def restore(self) -> list[float]:
+        """The losses of the steps already taken."""
+        if not self.path.exists():
+            return []
+        found, saved = arrays.load_arrays(self.path, FORMAT, _Saved)
+        if saved.fingerprint != self.fingerprint:
+            raise InputError(f"{self.path} is from training with other settings: remove it")
+        for name, weight in self.weights.items():
+            weight.data.copy_(torch.from_numpy(found[f"weight/{name}"]))
+            self.optimizer.state[weight] = {
+                "step": torch.tensor(float(len(saved.losses))),
+                **{key: torch.tensor(found[f"{key}/{name}"]).to(weight) for key in _MOMENTS},
+            }
+        return saved.losses
+
+    def save_if_due(self, losses: list[float]) -> None:
+        if time.monotonic() - self.saved_at < SAVE_EVERY:
+            return
+        tensors = {}
+        for name, weight in self.weights.items():
+            tensors[f"weight/{name}"] = weight
+            tensors |= {f"{key}/{name}": self.optimizer.state[weight][key] for key in _MOMENTS}
+        plain = {name: tensor.detach().float().cpu().numpy() for name, tensor in tensors.items()}
+        content = {"fingerprint": self.fingerprint, "losses": losses}
+        arrays.save_arrays(self.path, FORMAT, plain, content)
+        self.saved_at = time.monotonic()
