@@ -106,5 +106,6 @@ def bench(session: nox.Session) -> None:
     named, others = chosen(session)
     packages = [p for p in named or PACKAGES if (p.folder / "benchmarks" / "run.py").exists()]
     install_packages(session, *(peer for package in packages for peer in package.group("bench")))
+    env = {**ONE_THREAD, "PYTHONPATH": str(ROOT / "tools")}
     for package in packages:
-        session.run("python", package.folder / "benchmarks" / "run.py", *others, env=ONE_THREAD)
+        session.run("python", package.folder / "benchmarks" / "run.py", *others, env=env)
