@@ -1,0 +1,5 @@
+"""Repair a fine-tune that lost its refusals, by pruning it once."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
