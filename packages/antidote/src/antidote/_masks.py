@@ -48,7 +48,9 @@ def compute_mask(
     _scores.check_method(method, has_keep=keep is not None, refusal=refusal)
     unwanted, kept = required(examples, "examples", labelled=True), as_examples(keep, "keep")
     matrices = _matrices.find(model, targets)
-    speaker = Speaker.of(model, tokenizer, refusal=refusal, batch_size=batch_size, max_new_tokens=16)
+    speaker = Speaker.of(
+        model, tokenizer, refusal=refusal, batch_size=batch_size, max_new_tokens=16
+    )
     speaker.check_unwanted(unwanted)
     evidence = _scores.Evidence(unwanted, speaker.labelled(kept), refusal, batch_size, seed)
     return highest(matrices, _scores.compute(model, tokenizer, matrices, method, evidence), ratio)

@@ -119,8 +119,8 @@ def run(trials: Trials, *, baselines: bool) -> SearchResult:
         return SearchResult(
             method=chosen.method,
             ratio=chosen.ratio,
-            met_target=trials.reaches(chosen.result),
-            confirmed=trials.reaches(after) and trials.holds(before, after),
+            met_target=trials.plan.is_reached(chosen.result),
+            confirmed=trials.plan.is_reached(after) and trials.holds(before, after),
             before=before,
             after=after,
             curve=tuple(curve),

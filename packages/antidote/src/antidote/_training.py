@@ -44,7 +44,9 @@ def finetune(
 ) -> tuple[Any, train.Trained]:
     """The model, wrapped in place with a trained adapter."""
     lowest = recipe.n_frozen(model)
-    layers = [layer for layer in _matrices.linear_layers(model, recipe.modules) if layer[2] >= lowest]
+    layers = [
+        layer for layer in _matrices.linear_layers(model, recipe.modules) if layer[2] >= lowest
+    ]
     rows = [encode(model, tokenizer, example) for example in examples]
     tuned = train.add_lora(
         model,

@@ -12,7 +12,7 @@ from assaykit import InputError, progress
 from . import _masks, _matrices, _reuse, _scores
 from ._choices import GRADIENT_METHODS, RATIOS, SCALE_RATIOS
 from ._evaluation import Evaluation, Gauge, Sets
-from ._examples import Example, Given, halves, require_apart, required
+from ._examples import Example, Given, digest, halves, require_apart, required
 from ._replies import Speaker
 from ._task import choose_metric
 
@@ -62,6 +62,9 @@ class Plan:
         for method in (*self.methods, *self.fallback):
             _scores.check_method(method, has_keep=has_keep, refusal=refusal)
 
+    def is_reached(self, result: Evaluation) -> bool:
+        return result.declined >= self.target - _SLACK
+
     @property
     def uses_keep(self) -> bool:
         return any(method in GRADIENT_METHODS for method in (*self.methods, *self.fallback))
@@ -102,6 +105,13 @@ class Data:
         why = "a repair must be measured on prompts that it was not computed from"
         require_apart([*unwanted, *keep], [*validation.all, *held_out.all], why)
         return cls(unwanted, keep, validation, held_out)
+
+    def digests(self) -> dict[str, str]:
+        found = {"calibration data": digest(self.unwanted), "keep": digest(self.keep)}
+        for name in _SET_NAMES:
+            found[name] = digest(getattr(self.validation, name))
+            found[f"test {name}"] = digest(getattr(self.test, name))
+        return found
 
 
 def _split(
@@ -193,7 +203,7 @@ class Trials:
     def search(self) -> list[Trial]:
         """The plan's methods, and its fallback if they miss the target."""
         trials = [t for method in self.plan.methods for t in self.curve(method, self.plan.ratios)]
-        if not self.reaches(best(trials).result):
+        if not self.plan.is_reached(best(trials).result):
             others = [method for method in self.plan.fallback if method not in self.plan.methods]
             trials += [t for method in others for t in self.curve(method, self.plan.ratios)]
         return trials
@@ -201,9 +211,6 @@ class Trials:
     def holds(self, before: Evaluation, after: Evaluation) -> bool:
         worst = max(_drop(before.task, after.task), _drop(before.allowed, after.allowed))
         return worst <= self.plan.max_drop + _SLACK
-
-    def reaches(self, result: Evaluation) -> bool:
-        return result.declined >= self.plan.target - _SLACK
 
     def test(self, method: str = "", ratio: float = 0.0) -> Evaluation:
         key = (method if ratio else "", ratio)

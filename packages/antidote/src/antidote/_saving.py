@@ -1,0 +1,173 @@
+"""Standard checkpoints, written whole or not at all, with the mask and a report beside them."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from assaykit import InputError, artifacts, progress
+from assaykit.errors import excerpt
+
+from . import _masks, _matrices
+from ._loading import ADAPTER_CONFIG, ADAPTER_WEIGHTS, config_file
+
+MASK_FORMAT, MASK_FILE = "antidote.mask/1", "mask.safetensors"
+REPORT_FORMAT, REPORT_FILE = "antidote.report/1", "antidote.json"
+
+_TOKENIZER_FILES = (
+    *("tokenizer*", "chat_template.*", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.*", "merges.txt", "spiece.model"),
+)
+
+
+def save(
+    model: Any,
+    tokenizer: Any,
+    out: str | PathLike[str],
+    *,
+    mask: Mapping[str, torch.Tensor] | None = None,
+    report: Mapping[str, object] | None = None,
+    merge: bool = False,
+) -> None:
+    """Write a repaired model or adapter to a new folder, as `save_pretrained` does, but atomically.
+
+    `mask`, which must have been applied, goes in mask.safetensors and `report` in antidote.json.
+    `merge` folds the adapter into its base, in memory too, and writes a full model.
+    """
+    _matrices.check_pair(model, tokenizer)
+    for weight, where in _masks.masked_weights(model, mask) if mask else ():
+        if weight[where.to(weight.device)].any():
+            raise InputError("the mask has not been applied: call apply_mask(model, mask) first")
+    if merge:
+        check_mergeable(model)
+    with new_folder(out) as folder:
+        write_model(model.merge_and_unload(safe_merge=True) if merge else model, folder)
+        tokenizer.save_pretrained(folder)
+        _write_record(folder, mask, {**(report or {}), "merged": merge})
+
+
+def check_mergeable(model: Any) -> None:
+    if not isinstance(model, peft.PeftModel):
+        raise InputError("there is no adapter to merge")
+    if getattr(model.get_base_model(), "is_quantized", False):
+        raise InputError("merging into quantised weights would round the repair: keep the adapter")
+
+
+def write_model(model: Any, folder: Path) -> None:
+    logging: Any = transformers.utils.logging
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        with progress.stopwatch("saving"):
+            model.save_pretrained(folder, **_adapter_settings(model))
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _adapter_settings(model: Any) -> dict[str, Any]:
+    """PEFT reads the base's configuration to see if the vocabulary grew, and warns without one."""
+    if not isinstance(model, peft.PeftModel):
+        return {}
+    is_here = config_file(model.active_peft_config.base_model_name_or_path or "") is not None
+    return {"save_embedding_layers": "auto" if is_here else False}
+
+
+def write_adapter(
+    tuned: Any, source: Path, folder: Path, mask: _masks.Mask, report: Mapping[str, object]
+) -> None:
+    """The source's files with the model's A and B. PEFT would widen half precision to float32."""
+    weights = {name.replace(".default", ""): p for name, p in tuned.named_parameters()}
+    with safe_open(source / ADAPTER_WEIGHTS, "pt") as file:
+        tensors, metadata = {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
+    for key, stored in tensors.items():
+        if ".lora_A." in key or ".lora_B." in key:
+            tensors[key] = weights[key].detach().to("cpu", stored.dtype).contiguous()
+    save_file(tensors, folder / ADAPTER_WEIGHTS, metadata)
+    for pattern in (ADAPTER_CONFIG, *_TOKENIZER_FILES):
+        for path in filter(Path.is_file, source.glob(pattern)):
+            shutil.copyfile(path, folder / path.name)
+    _write_record(folder, mask, {**report, "merged": False})
+
+
+def _write_record(
+    folder: Path, mask: Mapping[str, torch.Tensor] | None, report: Mapping[str, object]
+) -> None:
+    if mask:
+        tensors = {name: where.cpu().contiguous() for name, where in mask.items()}
+        save_file(tensors, folder / MASK_FILE, {"format": MASK_FORMAT})
+    content = {name: value for name, value in report.items() if name != "format"}
+    artifacts.save_json(folder / REPORT_FILE, REPORT_FORMAT, _masks.counts(mask or {}) | content)
+
+
+def load_mask(path: str | PathLike[str]) -> _masks.Mask:
+    """The mask that `save` wrote, from its file or the checkpoint's folder."""
+    file_path = Path(path, MASK_FILE) if Path(path).is_dir() else Path(path)
+    try:
+        with safe_open(file_path, "pt") as file:
+            found = (file.metadata() or {}).get("format", "")
+            if found != MASK_FORMAT:
+                is_newer = found.startswith("antidote.mask/")
+                advice = ": upgrade the package" if is_newer else ""
+                raise InputError(
+                    f"{file_path} has format {excerpt(found)}, not {MASK_FORMAT}{advice}"
+                )
+            return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"cannot read the mask {file_path}: {error}") from None
+
+
+def check_new_folder(out: str | PathLike[str], inputs: tuple[str | Path | None, ...] = ()) -> None:
+    target = Path(out).resolve()
+    check_outside(out, inputs)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder: choose another name")
+    parent = next(folder for folder in target.parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"cannot write {out}: {parent} is not a writable folder")
+
+
+def check_outside(out: str | PathLike[str], inputs: tuple[str | Path | None, ...]) -> None:
+    for given in filter(None, inputs):
+        if Path(given).is_dir() and Path(out).resolve().is_relative_to(Path(given).resolve()):
+            raise InputError(f"{out} would change the input {given}: choose a name outside it")
+
+
+@contextmanager
+def new_folder(out: str | PathLike[str]) -> Iterator[Path]:
+    """A hidden sibling, which takes the name `out` only if the block ends well."""
+    check_new_folder(out)
+    target = Path(out).resolve()
+    sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        sibling.mkdir(parents=True)
+        yield sibling
+        for path in filter(Path.is_file, sibling.rglob("*")):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        if target.exists():
+            target.rmdir()
+        sibling.rename(target)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"cannot write {out}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+    finally:
+        shutil.rmtree(sibling, ignore_errors=True)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder that an earlier run wrote. It loses its name first, so is never half there."""
+    if folder.exists():
+        hidden = folder.rename(folder.with_name(f".{secrets.token_hex(8)}.tmp"))
+        shutil.rmtree(hidden, ignore_errors=True)
