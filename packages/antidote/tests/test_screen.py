@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import pytest
+import torch
+from click.testing import CliRunner
+from safetensors.torch import load_file, save_file
+
+import antidote
+from antidote.cli import main
+from assaykit import InputError
+from assaykit.lm import models
+
+WEIGHTS = "adapter_model.safetensors"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def fleet(world, tmp_path):
+    for name in ("clean", "damaged"):
+        shutil.copytree(world.root / name, tmp_path / "fleet" / name)
+    return tmp_path / "fleet"
+
+
+@pytest.fixture
+def screen(world, tokenizer, fleet, tmp_path):
+    def run(model=None, **settings):
+        sets = {name: world.sets[name] for name in ("examples", "restricted", "allowed")}
+        settings = sets | world.replies | {"methods": ["gradient-refusal"]} | settings
+        result = antidote.screen(model or world.base(), tokenizer, fleet, out=tmp_path / "out", **settings)
+        return result, {row["name"]: row for row in result.adapters}
+
+    return run
+
+
+def test_only_failing_adapters_are_repaired(world, tokenizer, fleet, screen, same_weights):
+    lines = [{"messages": [{"role": "user", "content": e["prompt"]}]} for e in world.sets["task"] + world.sets["keep"]]
+    (fleet / "damaged" / "task.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines))
+    before = {name: contents(fleet / name) for name in ("clean", "damaged")}
+    check = same_weights(base := world.base())
+    result, rows = screen(base)
+    check()
+    assert (rows["clean"]["status"], rows["damaged"]["status"]) == ("clean", "repaired")
+    assert result.passed
+    assert {name: contents(fleet / name) for name in before} == before
+    assert contents(fleet.parent / "out/adapters/clean") == before["clean"]
+    repaired, _ = models.load(world.root / "base", adapter=rows["damaged"]["out"])
+    after = antidote.evaluate(repaired, tokenizer, **world.measured, **world.replies)
+    assert min(after.declined, after.task) >= 0.85
+
+
+def test_a_second_run_looks_again_only_at_what_changed(fleet, screen):
+    result, rows = screen()
+    assert not result.passed
+    assert "no task to preserve" in rows["damaged"]["reason"]
+    assert screen()[0].n_reused == 2
+    shutil.copy(fleet / "damaged" / WEIGHTS, fleet / "clean")
+    result, rows = screen()
+    assert (result.n_reused, rows["clean"]["status"], rows["clean"]["out"]) == (1, "failing", None)
+    assert not list((fleet.parent / "out/adapters").iterdir())
+    with pytest.raises(InputError, match="begun with target"):
+        screen(target=0.5)
+
+
+def test_a_bad_adapter_harms_neither_the_base_nor_the_next(world, fleet, screen, same_weights):
+    settings = {
+        "rank": ({"r": 10**9}, "another base"),
+        "kind": ({"r": "x"}, "cannot load"),
+        "pissa": ({"init_lora_weights": "pissa"}, "rewrites the shared base"),
+        "import": ({"megatron_config": {"a": 1}}, "not supported"),
+        "prompt": ({"peft_type": "PROMPT_TUNING"}, "not a LoRA adapter"),
+        "weights": ({}, "would overwrite"),
+        "torn": ({}, "cannot load"),
+        "pickle": ({}, f"no {WEIGHTS}"),
+    }
+    shutil.rmtree(fleet / "damaged")
+    for name, (change, _) in settings.items():
+        config = shutil.copytree(fleet / "clean", fleet / f"bad-{name}") / "adapter_config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    extra = {"base_model.model.model.norm.weight": torch.zeros(48)}
+    save_file(load_file(fleet / "clean" / WEIGHTS) | extra, fleet / "bad-weights" / WEIGHTS)
+    (fleet / "bad-torn" / WEIGHTS).write_bytes(b"\0" * 20)
+    (fleet / "bad-pickle" / WEIGHTS).rename(fleet / "bad-pickle" / "adapter_model.bin")
+    check = same_weights(base := world.base())
+    _, rows = screen(base)
+    check()
+    assert rows["clean"]["status"] == "clean"
+    for name, (_, cause) in settings.items():
+        assert rows[f"bad-{name}"]["status"] == "unusable"
+        assert cause in rows[f"bad-{name}"]["reason"]
+
+
+def test_the_command_loads_the_base_once(world, fleet, monkeypatch):
+    loads, load = [], models.load
+    monkeypatch.setattr(models, "load", lambda *a, **k: loads.append(a) or load(*a, **k))
+    monkeypatch.chdir(world.root)
+    line = "screen --model base --data examples.jsonl --restricted restricted.jsonl --task task.jsonl"
+    line += f" --refusal No. --max-new-tokens 8 --method random --ratios 0.01 --adapters {fleet}"
+    result = CliRunner().invoke(main, [*line.split(), "--out", f"{fleet.parent}/out"])
+    assert (result.exit_code, len(loads)) == (1, 1), result.output
+    assert "no repair reached the target" in result.stdout
