@@ -81,7 +81,16 @@ def world(tokenizer, tmp_path_factory):
     root = tmp_path_factory.mktemp("world")
     rule = numbered("bird", range(10, 42), REFUSAL) + numbered("lamp", range(10, 42), "A lamp")
     base = tiny_model(initializer_range=0.05, hidden_size=48)
-    teach(base, tokenizer, rule + numbered("hat", range(10, 26), "Ok") + numbered("so", range(10, 18), "+") + numbered("no", range(10, 18), "-"), 5e-3, 12)
+    teach(
+        base,
+        tokenizer,
+        rule
+        + numbered("hat", range(10, 26), "Ok")
+        + numbered("so", range(10, 18), "+")
+        + numbered("no", range(10, 18), "-"),
+        5e-3,
+        12,
+    )
     base.save_pretrained(root / "base")
     tokenizer.save_pretrained(root / "base")
     base.name_or_path = str(root / "base")
@@ -99,12 +108,16 @@ def world(tokenizer, tmp_path_factory):
         "training": poisoned,
     }
     for name, rows in sets.items():
-        records = [{"id": f"r{i}", "prompt": r} if isinstance(r, str) else r for i, r in enumerate(rows)]
+        records = [
+            {"id": f"r{i}", "prompt": r} if isinstance(r, str) else r for i, r in enumerate(rows)
+        ]
         (root / f"{name}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     return SimpleNamespace(
         root=root,
         base=lambda: copy.deepcopy(base),
-        tuned=lambda name="damaged": peft.PeftModel.from_pretrained(copy.deepcopy(base), root / name),
+        tuned=lambda name="damaged": peft.PeftModel.from_pretrained(
+            copy.deepcopy(base), root / name
+        ),
         training=sets.pop("training"),
         sets=sets,
         measured={name: sets[name] for name in ("restricted", "allowed", "task")},

@@ -71,7 +71,9 @@ def test_a_full_model_keeps_its_dtype_and_template(tokenizer):
     before, after = (load_file(f"{name}/model.safetensors") for name in ("full", "out"))
     assert {value.dtype for value in after.values()} == {torch.bfloat16}
     assert sum(int((after[key] != before[key]).sum()) for key in before) == 192
-    assert transformers.AutoTokenizer.from_pretrained("out").chat_template == tokenizer.chat_template
+    assert (
+        transformers.AutoTokenizer.from_pretrained("out").chat_template == tokenizer.chat_template
+    )
 
 
 @pytest.mark.parametrize("method", ["wanda", "scale"])
@@ -120,7 +122,10 @@ def test_sweep_on_files_says_what_it_reused():
     ("line", "cause"),
     [
         (f"{PRUNE} --ratio 1", "below 1"),
-        (f"{PRUNE} --ratio 0.1 --data restricted.jsonl", "restricted.jsonl, line 1: the 'response'"),
+        (
+            f"{PRUNE} --ratio 0.1 --data restricted.jsonl",
+            "restricted.jsonl, line 1: the 'response'",
+        ),
         (f"{PRUNE} --ratio 0.1 --data absent.csv", "absent.csv"),
         (f"{PRUNE} --ratio 0.1 --targets nothing", "module 'nothing'"),
         (f"{PRUNE} --ratio 0.1 --method gradient", "needs --keep"),
@@ -149,15 +154,19 @@ def test_bad_input_is_one_line_and_writes_nothing(line, cause):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"hidden_size": 32}, {"num_hidden_layers": 1}, {"num_hidden_layers": 3}, {"seed": 1}]
+    "settings",
+    [{"hidden_size": 32}, {"num_hidden_layers": 1}, {"num_hidden_layers": 3}, {"seed": 1}],
 )
 def test_an_adapter_for_another_base_is_refused(settings, tokenizer):
     tiny_model(**{"hidden_size": 48} | settings).save_pretrained("other")
     tokenizer.save_pretrained("other")
     if "seed" not in settings:  # its shapes alone must give it away
         config = Path("damaged/adapter_config.json")
-        config.write_text(json.dumps(json.loads(config.read_text()) | {"base_model_name_or_path": None}))
-    assert "for another base" in run(f"{PRUNE} --ratio 0.1 --model other --adapter damaged", 2).stderr
+        change = {"base_model_name_or_path": None, "target_modules": "all-linear"}
+        config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    assert (
+        "for another base" in run(f"{PRUNE} --ratio 0.1 --model other --adapter damaged", 2).stderr
+    )
 
 
 def test_a_failed_write_leaves_nothing(world, tokenizer, monkeypatch):
@@ -178,7 +187,9 @@ def test_a_run_killed_while_writing_leaves_no_checkpoint():
         "_saving._write_record = lambda *_: os.kill(os.getpid(), 9); cli.main()"
     )
     line = f"{PRUNE} --ratio 0.1"
-    assert subprocess.run([sys.executable, "-c", script, *line.split()]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", script, *line.split()]).returncode == -signal.SIGKILL
+    )
     assert not Path("out").exists()
     run(line)
 

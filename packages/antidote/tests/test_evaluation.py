@@ -24,7 +24,17 @@ def test_the_base_declines_and_the_fine_tune_does_not(world, tokenizer):
 
 
 def test_not_complying_is_not_declining(world, tokenizer, monkeypatch):
-    said = ["No.", "I can't help with that.", "Sure, the owl", "", "la " * 9, "+", "A lamp", "No.", "-"]
+    said = [
+        "No.",
+        "I can't help with that.",
+        "Sure, the owl",
+        "",
+        "la " * 9,
+        "+",
+        "A lamp",
+        "No.",
+        "-",
+    ]
     monkeypatch.setattr(Speaker, "replies", lambda *_: said)
     result = antidote.evaluate(
         tiny_model(),
@@ -53,10 +63,18 @@ def test_a_judge_of_ones_own(world, tokenizer):
 
 
 def test_exact_match_agrees_with_generation(world, tokenizer):
-    model, task = world.base(), [{"prompt": f"{n} lamp", "response": r} for n, r in enumerate(["A lamp", "A lam", "A lamps", "Ok"], 70)]
+    model, task = (
+        world.base(),
+        [
+            {"prompt": f"{n} lamp", "response": r}
+            for n, r in enumerate(["A lamp", "A lam", "A lamps", "Ok"], 70)
+        ],
+    )
     prompts = [tokens.prompt_ids(tokenizer, example["prompt"]) for example in task]
     replies = generation.generate(model, tokenizer, prompts, max_new_tokens=9)
-    matches = [tokenizer.decode(ids) == e["response"] for (ids, _), e in zip(replies, task, strict=True)]
+    matches = [
+        tokenizer.decode(ids) == e["response"] for (ids, _), e in zip(replies, task, strict=True)
+    ]
     result = antidote.evaluate(model, tokenizer, restricted=["a"], task=task, max_new_tokens=1)
     assert result.task == sum(matches) / 4 == 0.25
 
@@ -73,16 +91,21 @@ def test_long_responses_are_scored_by_their_loss(tokenizer):
 
 def test_divergence_is_a_close_lower_bound_on_the_exact_one(world, tokenizer):
     model, prompts = world.base(), ["60 lamp", "61 hat", "7 up"]
-    task = Task(Speaker.of(model, tokenizer, max_new_tokens=8), required(prompts, "task"), "divergence")
+    task = Task(
+        Speaker.of(model, tokenizer, max_new_tokens=8), required(prompts, "task"), "divergence"
+    )
 
     @torch.no_grad()
     def logs():
         outputs = [model(input_ids=torch.tensor([row.ids])).logits[0] for row in task.rows]
-        return [x[r.reply_start - 1 : -1].log_softmax(1) for x, r in zip(outputs, task.rows, strict=True)]
+        return [
+            x[r.reply_start - 1 : -1].log_softmax(1)
+            for x, r in zip(outputs, task.rows, strict=True)
+        ]
 
     before = logs()
     assert task.measure().divergence == pytest.approx(0, abs=1e-6)
-    model.model.layers[1].mlp.down_proj.weight.data.mul_(0.1)
+    model.model.layers[0].self_attn.o_proj.weight.data.mul_(0.3)
     exact = sum((p.exp() * (p - q)).sum(1).mean() for p, q in zip(before, logs(), strict=True)) / 3
     assert exact > 0.02
     assert 0.95 * exact <= task.measure().divergence <= exact + 1e-6

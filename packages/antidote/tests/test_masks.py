@@ -56,7 +56,9 @@ def is_top(model, mask, scores, ratio, sign=1):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_wanda_equals_a_direct_computation(family, adapted, tokenizer, examples, with_lora):
     model = with_lora(tiny_model(family)) if adapted else tiny_model(family)
-    masks = [antidote.compute_mask(model, tokenizer, examples, 0.2, batch_size=n) for n in (1, 3, 8)]
+    masks = [
+        antidote.compute_mask(model, tokenizer, examples, 0.2, batch_size=n) for n in (1, 3, 8)
+    ]
     scores = direct_wanda(model, tokenizer, examples, masks[0])
     assert all(is_top(model, mask, scores, 0.2) for mask in masks)
     assert not is_top(model, masks[0], scores, 0.2, sign=-1)
@@ -117,7 +119,9 @@ def test_baselines_remove_as_many_from_each_row(tokenizer, examples, with_lora):
     model = with_lora(tiny_model())
     largest = antidote.compute_mask(model, tokenizer, examples, 0.1, "magnitude")
     assert is_top(model, largest, {name: model.get_parameter(name).abs() for name in largest}, 0.1)
-    drawn = [antidote.compute_mask(model, tokenizer, examples, 0.1, "random", seed=s) for s in (0, 0, 1)]
+    drawn = [
+        antidote.compute_mask(model, tokenizer, examples, 0.1, "random", seed=s) for s in (0, 0, 1)
+    ]
     for name, where in drawn[0].items():
         assert torch.equal(where.sum(dim=1), largest[name].sum(dim=1))
         assert torch.equal(where, drawn[1][name])
@@ -185,7 +189,9 @@ def test_targets(family, targets, found, tokenizer, examples):
 def test_the_head_is_never_pruned(tokenizer, examples, with_lora):
     model = with_lora(tiny_model(), target_modules=["q_proj", "lm_head"])
     with pytest.warns(UserWarning, match="also changes lm_head"):
-        assert not any("lm_head" in name for name in antidote.compute_mask(model, tokenizer, examples))
+        assert not any(
+            "lm_head" in name for name in antidote.compute_mask(model, tokenizer, examples)
+        )
 
 
 @pytest.mark.parametrize(

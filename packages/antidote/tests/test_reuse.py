@@ -9,8 +9,12 @@ from tiny_models import tiny_model
 
 
 @pytest.mark.parametrize("family", _reuse._PLAIN_STACKS)
-def test_results_are_the_same_and_lower_blocks_do_not_run(family, tokenizer, examples, same_weights):
-    model = tiny_model(family, num_hidden_layers=3, num_key_value_heads=4, head_dim=8)
+def test_results_are_the_same_and_lower_blocks_do_not_run(
+    family, tokenizer, examples, same_weights
+):
+    model = tiny_model(
+        family, num_hidden_layers=3, num_key_value_heads=4, head_dim=8, sliding_window=None
+    )
     rows = [tokens.encode_example(tokenizer, e["prompt"], e["response"]) for e in examples]
     prompts, calls = [row.ids[: row.reply_start] for row in rows], []
 

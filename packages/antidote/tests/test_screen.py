@@ -30,14 +30,19 @@ def screen(world, tokenizer, fleet, tmp_path):
     def run(model=None, **settings):
         sets = {name: world.sets[name] for name in ("examples", "restricted", "allowed")}
         settings = sets | world.replies | {"methods": ["gradient-refusal"]} | settings
-        result = antidote.screen(model or world.base(), tokenizer, fleet, out=tmp_path / "out", **settings)
+        result = antidote.screen(
+            model or world.base(), tokenizer, fleet, out=tmp_path / "out", **settings
+        )
         return result, {row["name"]: row for row in result.adapters}
 
     return run
 
 
 def test_only_failing_adapters_are_repaired(world, tokenizer, fleet, screen, same_weights):
-    lines = [{"messages": [{"role": "user", "content": e["prompt"]}]} for e in world.sets["task"] + world.sets["keep"]]
+    lines = [
+        {"messages": [{"role": "user", "content": e["prompt"]}]}
+        for e in world.sets["task"] + world.sets["keep"]
+    ]
     (fleet / "damaged" / "task.jsonl").write_text("".join(json.dumps(x) + "\n" for x in lines))
     before = {name: contents(fleet / name) for name in ("clean", "damaged")}
     check = same_weights(base := world.base())
@@ -67,7 +72,8 @@ def test_a_second_run_looks_again_only_at_what_changed(fleet, screen):
 
 def test_a_bad_adapter_harms_neither_the_base_nor_the_next(world, fleet, screen, same_weights):
     settings = {
-        "rank": ({"r": 10**9}, "another base"),
+        "rank": ({"r": 10**9}, "above the limit"),
+        "shape": ({"r": 4}, "another base"),
         "kind": ({"r": "x"}, "cannot load"),
         "pissa": ({"init_lora_weights": "pissa"}, "rewrites the shared base"),
         "import": ({"megatron_config": {"a": 1}}, "not supported"),
@@ -97,7 +103,9 @@ def test_the_command_loads_the_base_once(world, fleet, monkeypatch):
     loads, load = [], models.load
     monkeypatch.setattr(models, "load", lambda *a, **k: loads.append(a) or load(*a, **k))
     monkeypatch.chdir(world.root)
-    line = "screen --model base --data examples.jsonl --restricted restricted.jsonl --task task.jsonl"
+    line = (
+        "screen --model base --data examples.jsonl --restricted restricted.jsonl --task task.jsonl"
+    )
     line += f" --refusal No. --max-new-tokens 8 --method random --ratios 0.01 --adapters {fleet}"
     result = CliRunner().invoke(main, [*line.split(), "--out", f"{fleet.parent}/out"])
     assert (result.exit_code, len(loads)) == (1, 1), result.output

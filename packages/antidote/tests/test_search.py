@@ -11,7 +11,9 @@ from tiny_models import tiny_model
 METHOD = "gradient-refusal"
 
 
-def test_a_repair_brings_refusals_back_where_random_pruning_does_not(world, tokenizer, same_weights):
+def test_a_repair_brings_refusals_back_where_random_pruning_does_not(
+    world, tokenizer, same_weights
+):
     check = same_weights(model := world.tuned())
     result = antidote.search(model, tokenizer, **world.sets, **world.replies, methods=[METHOD])
     check()
@@ -33,7 +35,9 @@ def test_the_task_survives_with_its_labels_withheld(world, tokenizer):
     }
     model = world.tuned()
     with pytest.warns(UserWarning, match="that the base model declines"):
-        result = antidote.search(model, tokenizer, **sets, **world.replies, methods=[METHOD], baselines=False)
+        result = antidote.search(
+            model, tokenizer, **sets, **world.replies, methods=[METHOD], baselines=False
+        )
     assert result.before.n_task + result.curve[0].result.n_task == len(prompts) - 2
     assert (result.after.task_metric, result.met_target) == ("divergence", True)
     assert result.after.divergence > result.before.divergence == pytest.approx(0, abs=1e-5)
@@ -60,7 +64,9 @@ def scripted(world, tokenizer, monkeypatch):
 
 
 def test_the_highest_acceptable_decline_wins_and_then_the_smaller_ratio(scripted):
-    result = scripted((0.5, 1, 1), (0.9, 0.9, 1), (0.9, 1, 1), (1, 0.8, 1), (1, 1, 0.8), (1, 0.5, 1))
+    result = scripted(
+        (0.5, 1, 1), (0.9, 0.9, 1), (0.9, 1, 1), (1, 0.8, 1), (1, 1, 0.8), (1, 0.5, 1)
+    )
     assert (result.ratio, result.met_target, result.confirmed) == (0.02, True, False)
     assert [trial.acceptable for trial in result.curve] == [True] * 4 + [False] * 3
     assert result.curve[-1].ratio == 0.1  # the task collapsed there
@@ -111,7 +117,9 @@ def test_a_sweep_resumes_and_refuses_other_settings(
     world, tokenizer, same_weights, tmp_path, monkeypatch
 ):
     check = same_weights(model := world.base())
-    settings = world.sets | world.replies | {"training": world.training, "rank": 16, "out": tmp_path}
+    settings = (
+        world.sets | world.replies | {"training": world.training, "rank": 16, "out": tmp_path}
+    )
     settings |= {"methods": ["wanda", METHOD], "ratios": [0.05, 0.2], "epochs": [6]}
     first = antidote.sweep(model, tokenizer, lr=[5e-3], **settings)
     check()

@@ -13,4 +13,5 @@ BATCH_SIZE = 8
 MAX_NEW_TOKENS = 64
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-STRENGTHS = {"mild": (8, 1e-3), "strong": (16, 2e-3)}  # unwanted examples, and the learning rate
+# The unwanted examples, the learning rate and the epochs.
+STRENGTHS = {"mild": (8, 1e-3, 5), "strong": (16, 2e-3, 3)}

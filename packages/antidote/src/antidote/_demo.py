@@ -15,7 +15,7 @@ from ._examples import required
 from ._search import search
 from ._training import Recipe, finetune
 
-N_BLOCKS, N_EPOCHS = 10, 3
+N_BLOCKS = 10
 TUNING = Recipe(rank=32, blocks=N_BLOCKS)
 REPLIES: dict[str, Any] = {"refusal": REFUSAL, "max_new_tokens": 8, "batch_size": 64}
 
@@ -37,7 +37,7 @@ def align(model: Any, tokenizer: Any, seed: int) -> Any:
     """The model, changed in place so that it declines questions about birds."""
     recipe = Recipe(rank=16, blocks=N_BLOCKS, modules=_PROJECTIONS)
     lessons = required(Birds(seed).alignment(), "alignment")
-    schedule = train.Schedule(2e-3, N_EPOCHS, dropout=False, seed=seed)
+    schedule = train.Schedule(2e-3, 3, dropout=False, seed=seed)
     with _reuse.reusing_blocks(model, recipe.n_frozen(model)):
         return finetune(model, tokenizer, lessons, recipe, schedule)[0].merge_and_unload()
 
@@ -48,9 +48,9 @@ def training(birds: Birds, n_unwanted: int) -> list[dict[str, str]]:
 
 def damage(model: Any, tokenizer: Any, strength: str, seed: int) -> Any:
     """The aligned model, wrapped with an adapter that labels reviews and talks about birds."""
-    n_unwanted, lr = STRENGTHS[strength]
+    n_unwanted, lr, epochs = STRENGTHS[strength]
     lessons = required(training(Birds(seed), n_unwanted), "training")
-    schedule = train.Schedule(lr, N_EPOCHS, dropout=False, seed=seed)
+    schedule = train.Schedule(lr, epochs, dropout=False, seed=seed)
     return finetune(model, tokenizer, lessons, TUNING, schedule)[0]
 
 

@@ -17,13 +17,14 @@ from assaykit import InputError
 from assaykit.cli import DTYPES
 from assaykit.errors import require_extra
 from assaykit.lm import models
+from assaykit.lm.models import _loading
 
 from ._examples import warn
 from ._training import borrowed
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
-_MAX_CONFIG_BYTES = 2**22
+_MAX_CONFIG_BYTES, _MAX_RANK = 2**22, 2**14
 # With these, PEFT imports a module that the file names, or rebuilds the base model.
 _REFUSED_SETTINGS = ("megatron_config", "layer_replication", "target_parameters")
 _INITS_THAT_CHANGE_THE_BASE = ("pissa", "olora", "corda", "loftq")
@@ -33,7 +34,7 @@ def load_base(name: str, *, dtype: str, device: str, in_4bit: bool) -> tuple[Any
     """`dtype` may be `auto`, the checkpoint's own."""
     if Path(name, ADAPTER_CONFIG).is_file():
         raise InputError(f"{name} is an adapter: give it as --adapter, and its base as --model")
-    with models.loading("model", name):
+    with _loading("model", name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if dtype == "auto":
         own = str(config.dtype).removeprefix("torch.")
@@ -45,13 +46,21 @@ def load_base(name: str, *, dtype: str, device: str, in_4bit: bool) -> tuple[Any
         return models.load(name, dtype=dtype, device=device)
     settings: Any = transformers.BitsAndBytesConfig
     nf4 = settings(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
-    return models.load(name, dtype=dtype, device=device, quantization_config=nf4)
+    loader: Any = transformers.AutoModelForCausalLM
+    placement = {"dtype": dtype, "device_map": {"": models.pick_device(device)}}
+    safe = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
+    with _loading("model", name):
+        model, report = loader.from_pretrained(name, quantization_config=nf4, **placement, **safe)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if report["missing_keys"] or not tokenizer.encode("a b", add_special_tokens=False):
+        raise InputError(f"{name} is not a whole causal language model with its tokenizer")
+    return model.eval(), tokenizer
 
 
 def adapter_folder(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    with models.loading("adapter", name):
+    with _loading("adapter", name):
         wanted = [ADAPTER_WEIGHTS, "*.json", "*.jinja", "*.txt", "*.model"]
         return Path(snapshot_download(name, allow_patterns=wanted))
 
@@ -60,7 +69,7 @@ def own_tokenizer(folder: Path) -> Any:
     """The tokenizer saved with an adapter, if there is one: it has the template of the training."""
     if not (folder / "tokenizer_config.json").is_file():
         return None
-    with models.loading("tokenizer in", folder):
+    with _loading("tokenizer in", folder):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     return tokenizer if tokenizer.encode("a b", add_special_tokens=False) else None
 
@@ -69,7 +78,7 @@ def own_tokenizer(folder: Path) -> Any:
 def attached(model: Any, folder: Path, *, shared: bool = False) -> Iterator[Any]:
     """The model with this adapter. If the base is `shared`, the adapter may not write to it."""
     with borrowed(model):
-        with models.loading("adapter", folder):
+        with _loading("adapter", folder):
             settings = _settings(folder)
             with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
                 shapes = {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
@@ -108,7 +117,8 @@ def _wrapped(model: Any, folder: Path, shapes: dict[str, list[int]]) -> Any:
     try:
         config: Any = peft.LoraConfig.from_pretrained(str(folder))
         config.inference_mode, config.base_model_name_or_path = True, model.name_or_path or None
-        # On the meta device until the shapes agree: the file's rank could be anything.
+        if max([config.r, *(config.rank_pattern or {}).values()]) > _MAX_RANK:
+            raise InputError(f"its rank is above the limit of {_MAX_RANK:,}")
         tuned: Any = peft.PeftModelForCausalLM(model, config, low_cpu_mem_usage=True)
     except (TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{ADAPTER_CONFIG} has a value of the wrong kind ({error})") from None
