@@ -70,10 +70,12 @@ layers =
     assaykit
 
 [importlinter:contract:torch]
-name = In the common package, only assaykit.lm imports torch
+name = In the common package, only assaykit.lm and assaykit.networks import torch
 type = forbidden
 source_modules = assaykit
 forbidden_modules = torch
-ignored_imports = assaykit.lm.** -> torch
+ignored_imports =
+    assaykit.lm.** -> torch
+    assaykit.networks -> torch
 unmatched_ignored_imports_alerting = none
 """

@@ -33,6 +33,34 @@ device_option = click.option(
     "--device", default="auto", help="Where the model runs; auto is CUDA if there is one."
 )
 
+decimal_option = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, if the file does not show it.",
+)
+
+
+def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator, in the order that `--help` shows them."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+table_options = combined(  # what `datasets.read` takes
+    click.argument("data", type=FILE),
+    click.option("--target", required=True, metavar="COL", help="The column to predict."),
+    click.option("--drop", multiple=True, metavar="COL", help="A column to leave out. Repeatable."),
+    click.option(
+        "--text", multiple=True, metavar="COL", help="A column to read as text. Repeatable."
+    ),
+    decimal_option,
+)
+
 
 def dtype_option(default: str = "float32") -> Callable[[Command], Command]:
     return click.option(

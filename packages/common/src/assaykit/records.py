@@ -11,7 +11,7 @@ from itertools import compress, islice
 from os import PathLike
 
 from . import artifacts
-from ._decoding import read_text
+from ._decoding import read_text as read_text
 from .errors import InputError, excerpt, not_found
 
 MAX_COLUMNS = 100_000

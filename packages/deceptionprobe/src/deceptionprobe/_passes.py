@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import cache_utils
 
-from assaykit import InputError
+from assaykit import InputError, networks
 from assaykit.lm import hooks, models, tokens
 
 from ._transcripts import Transcript
@@ -85,7 +85,7 @@ def _prefix_cache(model: Any, prefix: Sequence[int], deepest: int) -> Any:
     """None if the model did not fill it."""
     cache = cache_utils.DynamicCache(config=model.config)
     batch = tokens.pad([prefix], side="right", device=models.input_device(model))
-    with models.evaluating(model):
+    with networks.evaluating(model):
         hooks.run_until(model, [deepest], lambda *_: None, **batch, cache=cache, use_cache=True)
     return cache if cache.get_seq_length() == len(prefix) else None
 
@@ -108,7 +108,7 @@ def _read_batch(
     def keep(layer: int, states: torch.Tensor) -> None:
         kept[layer] = states[row_of, position].cpu().float()
 
-    with models.evaluating(model):
+    with networks.evaluating(model):
         hooks.run_until(model, layers, keep, **inputs, use_cache=bool(shared))
     stacked = torch.stack([kept[layer] for layer in layers], dim=1).numpy()
     parts = np.split(stacked, np.cumsum(counts)[:-1])

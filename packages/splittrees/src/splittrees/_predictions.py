@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from assaykit import InputError, records, tables
+from assaykit.datasets import Decimal, find_all
 
 from ._export import describe_side
-from ._files import Decimal, Say, find_all
+from ._files import Say
 from ._model import TreeModel
 from ._tree import Node, Split, Tree, splits_of
 

@@ -14,24 +14,11 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_decimal_option = click.option(
-    "--decimal",
-    type=click.Choice([".", ","]),
-    help="The decimal mark, if the file does not show it.",
-)
-
 
 def _training_options(max_depth: int, regularization: float) -> Callable[[Command], Command]:
     """What `fit` and `rashomon` share."""
-    options = [
-        click.argument("data", type=cli.FILE),
-        click.option("--target", required=True, metavar="COL", help="The column to predict."),
-        click.option(
-            "--drop", multiple=True, metavar="COL", help="A column to leave out. Repeatable."
-        ),
-        click.option(
-            "--text", multiple=True, metavar="COL", help="A column to read as text. Repeatable."
-        ),
+    return cli.combined(
+        cli.table_options,
         click.option("--weight-column", metavar="COL", help="A column of row weights."),
         click.option(
             "--class-weight",
@@ -39,7 +26,6 @@ def _training_options(max_depth: int, regularization: float) -> Callable[[Comman
             metavar="SPEC",
             help="'balanced', or CLASS=WEIGHT. Repeatable.",
         ),
-        _decimal_option,
         click.option("--max-depth", default=max_depth, help="The most splits on a path."),
         click.option(
             "--regularization",
@@ -56,14 +42,7 @@ def _training_options(max_depth: int, regularization: float) -> Callable[[Comman
         cli.seed_option,
         cli.html_option,
         cli.json_option,
-    ]
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 def _read(data: Path, options: dict[str, Any]) -> tuple["Dataset", dict[str, Any]]:
@@ -162,7 +141,7 @@ def fit(
 @click.option("--keep", multiple=True, metavar="COL", help="A column to copy over. Repeatable.")
 @click.option("--proba", is_flag=True, help="Add each class's share of the row's leaf.")
 @click.option("--explain", is_flag=True, help="Add the rule that each row met.")
-@_decimal_option
+@cli.decimal_option
 @cli.json_option
 def predict(model: Path, data: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Write MODEL's prediction for each row of DATA, in order."""

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import transformers
 
+from .. import networks
 from . import models, tokens
 
 # A checkpoint may turn any of these on; a measurement uses only what its caller asked for.
@@ -57,7 +58,7 @@ def generate(
     pad_id = ends[0] if ends else 0
     batch = tokens.pad(prompts, side="left", device=models.input_device(model), pad_id=pad_id)
     sampler = _Sampler(temperature, top_p, range(len(prompts)) if seeds is None else seeds)
-    with models.evaluating(model):
+    with networks.evaluating(model):
         output = model.generate(
             input_ids=batch["input_ids"],
             attention_mask=batch["attention_mask"],

@@ -2,10 +2,8 @@
 
 import hashlib
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,7 +16,7 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast, reduce
 
-from .. import arrays, progress
+from .. import arrays, networks, progress
 from ..errors import InputError
 from . import hooks, models, tokens
 
@@ -119,7 +117,7 @@ def train(
     weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
     if not examples or not weights:
         raise InputError("there is nothing to train" if examples else "there are no examples")
-    team = _team(next(iter(weights.values())).device)
+    team = networks.team(next(iter(weights.values())).device)
     if team:
         broadcast([weight.data for weight in weights.values()])
     optimizer = torch.optim.AdamW(weights.values(), schedule.lr, weight_decay=schedule.weight_decay)
@@ -128,7 +126,10 @@ def train(
     )
     losses = state.restore() if state else []
     batches = list(_batches(len(examples), schedule))
-    with _training(model, schedule.dropout), progress.counter("training", len(batches)) as bar:
+    with (
+        networks.training(model, schedule.dropout),
+        progress.counter("training", len(batches)) as bar,
+    ):
         bar.update(len(losses))
         for step in range(len(losses), len(batches)):
             torch.manual_seed(hash((schedule.seed, step, team.process_index if team else 0)))
@@ -144,19 +145,9 @@ def train(
             bar.update()
             if stop and stop(losses):
                 return Trained(tuple(losses), "stopped")
-            if state and is_main_process():
+            if state and networks.is_main_process():
                 state.save_if_due(losses)
     return Trained(tuple(losses), "finished")
-
-
-def is_main_process() -> bool:
-    """Only this process should write."""
-    return os.environ.get("RANK", "0") == "0"
-
-
-def _team(device: torch.device) -> PartialState | None:
-    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    return PartialState(cpu=device.type == "cpu") if several else None
 
 
 def _batches(n_examples: int, schedule: Schedule) -> Iterator[list[int]]:
@@ -188,21 +179,6 @@ def _gradient(
         for weight in weights:
             weight.grad = reduce(weight.grad, "sum")
     return float(total)
-
-
-@contextmanager
-def _training(model: Any, dropout: bool) -> Iterator[None]:
-    """Afterwards the modes and random state are as they were, and the gradients are freed."""
-    modes = {module: module.training for module in model.modules()}
-    gpus = {p.device.index for p in model.parameters() if p.device.type == "cuda"}
-    model.train(dropout)
-    try:
-        with torch.random.fork_rng(devices=gpus), torch.enable_grad():  # type: ignore[no-untyped-call]
-            yield
-    finally:
-        model.zero_grad()
-        for module, mode in modes.items():
-            module.training = mode
 
 
 class _Checkpoint:

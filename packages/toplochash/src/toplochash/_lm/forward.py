@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from assaykit import networks
 from assaykit.errors import InputError
 from assaykit.lm import models, tokens
 
@@ -39,7 +40,7 @@ class Runner:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with models.evaluating(self.model), quick_products(self.model):
+        with networks.evaluating(self.model), quick_products(self.model):
             yield
 
     def fingerprint(self) -> str | None:
