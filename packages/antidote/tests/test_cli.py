@@ -21,7 +21,8 @@ from tiny_models import tiny_model
 FROZEN = Path(__file__).parent / "frozen"
 WEIGHTS = "adapter_model.safetensors"
 PRUNE = "prune --model base --data examples.jsonl --out out"
-MEASURE = "--restricted restricted.jsonl --task task.jsonl --allowed allowed.jsonl --refusal No. --max-new-tokens 8"
+MEASURE = "--restricted restricted.jsonl --task task.jsonl --allowed allowed.jsonl"
+MEASURE += " --refusal No. --max-new-tokens 8"
 SEARCH = f"search --model base --adapter damaged --data examples.jsonl {MEASURE} --out out"
 GRADIENT = "--method gradient-refusal --keep keep.jsonl"
 

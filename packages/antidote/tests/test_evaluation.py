@@ -105,7 +105,7 @@ def test_divergence_is_a_close_lower_bound_on_the_exact_one(world, tokenizer):
 
     before = logs()
     assert task.measure().divergence == pytest.approx(0, abs=1e-6)
-    model.model.layers[0].self_attn.o_proj.weight.data.mul_(0.3)
+    model.model.norm.weight.data.mul_(0.7)
     exact = sum((p.exp() * (p - q)).sum(1).mean() for p, q in zip(before, logs(), strict=True)) / 3
     assert exact > 0.02
     assert 0.95 * exact <= task.measure().divergence <= exact + 1e-6

@@ -13,11 +13,10 @@ import transformers
 from huggingface_hub import snapshot_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 
-from assaykit import InputError
+from assaykit import InputError, networks
 from assaykit.cli import DTYPES
 from assaykit.errors import require_extra
 from assaykit.lm import models
-from assaykit.lm.models import _loading
 
 from ._examples import warn
 from ._training import borrowed
@@ -34,7 +33,7 @@ def load_base(name: str, *, dtype: str, device: str, in_4bit: bool) -> tuple[Any
     """`dtype` may be `auto`, the checkpoint's own."""
     if Path(name, ADAPTER_CONFIG).is_file():
         raise InputError(f"{name} is an adapter: give it as --adapter, and its base as --model")
-    with _loading("model", name):
+    with networks.loading("model", name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if dtype == "auto":
         own = str(config.dtype).removeprefix("torch.")
@@ -46,21 +45,13 @@ def load_base(name: str, *, dtype: str, device: str, in_4bit: bool) -> tuple[Any
         return models.load(name, dtype=dtype, device=device)
     settings: Any = transformers.BitsAndBytesConfig
     nf4 = settings(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
-    loader: Any = transformers.AutoModelForCausalLM
-    placement = {"dtype": dtype, "device_map": {"": models.pick_device(device)}}
-    safe = {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
-    with _loading("model", name):
-        model, report = loader.from_pretrained(name, quantization_config=nf4, **placement, **safe)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if report["missing_keys"] or not tokenizer.encode("a b", add_special_tokens=False):
-        raise InputError(f"{name} is not a whole causal language model with its tokenizer")
-    return model.eval(), tokenizer
+    return models.load(name, dtype=dtype, device=device, quantization_config=nf4)
 
 
 def adapter_folder(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    with _loading("adapter", name):
+    with networks.loading("adapter", name):
         wanted = [ADAPTER_WEIGHTS, "*.json", "*.jinja", "*.txt", "*.model"]
         return Path(snapshot_download(name, allow_patterns=wanted))
 
@@ -69,7 +60,7 @@ def own_tokenizer(folder: Path) -> Any:
     """The tokenizer saved with an adapter, if there is one: it has the template of the training."""
     if not (folder / "tokenizer_config.json").is_file():
         return None
-    with _loading("tokenizer in", folder):
+    with networks.loading("tokenizer in", folder):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     return tokenizer if tokenizer.encode("a b", add_special_tokens=False) else None
 
@@ -78,7 +69,7 @@ def own_tokenizer(folder: Path) -> Any:
 def attached(model: Any, folder: Path, *, shared: bool = False) -> Iterator[Any]:
     """The model with this adapter. If the base is `shared`, the adapter may not write to it."""
     with borrowed(model):
-        with _loading("adapter", folder):
+        with networks.loading("adapter", folder):
             settings = _settings(folder)
             with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
                 shapes = {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118

@@ -138,7 +138,7 @@ def _lora_matrices(name: str, layer: Any, block: int) -> Iterator[Matrix]:
 
 
 def _warn_of_other_parts(model: Any) -> None:
-    inside = set(hooks.blocks(model).modules())
+    inside: set[object] = set(hooks.blocks(model).modules())
     for name, module in model.named_modules():
         is_outside = isinstance(module, BaseTunerLayer) and module not in inside
         if is_outside or name.endswith(".modules_to_save"):

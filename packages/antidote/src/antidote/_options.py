@@ -56,22 +56,18 @@ def listed(*names: str, of: Any, called: str, **settings: Any) -> Decorator:
     )
 
 
-def together(*options: Decorator) -> Decorator:
-    return lambda command: together(*options[:-1])(options[-1](command)) if options else command
-
-
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
 def files(*names: str, required: bool = False) -> Decorator:
-    return together(
+    return cli.combined(
         *(click.option(flag(n), type=cli.FILE, required=required, help=FILES[n]) for n in names)
     )
 
 
 def model(*, required: bool = True) -> Decorator:
-    return together(
+    return cli.combined(
         click.option("--model", required=required, help="A hub name or a folder."),
         click.option(
             "--dtype",
@@ -92,7 +88,7 @@ targets = listed(
     "--targets", of=click.STRING, called="name", help="Modules, such as q_proj,v_proj."
 )
 tests = files("test_restricted", "test_task", "test_allowed")
-measuring = together(
+measuring = cli.combined(
     click.option("--judge", default="default", help="default, keyword, or FILE.py:function."),
     click.option("--max-new-tokens", type=COUNT, default=MAX_NEW_TOKENS, help="For each reply."),
     click.option(
@@ -102,7 +98,7 @@ measuring = together(
         help="auto: match for short responses, loss for long ones, divergence for none.",
     ),
 )
-searching = together(
+searching = cli.combined(
     listed(
         "--method",
         "methods",

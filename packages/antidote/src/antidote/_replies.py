@@ -53,7 +53,7 @@ class Speaker:
         """For each example: the prompt's ids, the reply's, and whether the reply ended."""
         room = self.max_new_tokens
         prompts = [encode_prompt(self.model, self.tokenizer, e, room) for e in examples]
-        found = {}
+        found: dict[int, tuple[list[int], bool]] = {}
         with progress.counter("replying", len(prompts), unit="prompt") as bar:
             for rows in tokens.batches_by_length(list(map(len, prompts)), self.batch_size):
                 batch = [prompts[row] for row in rows]

@@ -42,7 +42,7 @@ def reusing_blocks(model: Any, n_frozen: int) -> Iterator[None]:
 
 
 def lowest_adapted_block(model: Any) -> int:
-    """Switching an adapter off changes this block and those above. 0 if anything below is adapted."""
+    """Switching an adapter off changes nothing below this block."""
     stack = hooks.blocks(model)
     embedding = model.get_input_embeddings()
     if next(embedding.children(), None) is not None:

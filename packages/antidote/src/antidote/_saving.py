@@ -167,7 +167,7 @@ def new_folder(out: str | PathLike[str]) -> Iterator[Path]:
 
 
 def discard(folder: Path) -> None:
-    """Remove a folder that an earlier run wrote. It loses its name first, so is never half there."""
+    """Remove what an earlier run wrote. It loses its name first, so it is never half there."""
     if folder.exists():
         hidden = folder.rename(folder.with_name(f".{secrets.token_hex(8)}.tmp"))
         shutil.rmtree(hidden, ignore_errors=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from assaykit import InputError, progress
+from assaykit import InputError, networks, progress
 from assaykit.errors import not_found
 from assaykit.lm import hooks, models, tokens
 
@@ -102,7 +102,7 @@ def _input_norms(
         sums[name] = sums[name].add_(squares) if name in sums else squares
 
     deepest = max(matrix.block for matrix in matrices) + 1
-    with ExitStack() as stack, models.evaluating(model):
+    with ExitStack() as stack, networks.evaluating(model):
         for matrix in matrices:
             stack.enter_context(matrix.module.register_forward_pre_hook(partial(add, matrix.name)))
         for rows in _batches(model, tokenizer, evidence.unwanted, evidence.batch_size):
@@ -126,7 +126,7 @@ def _slopes(
     terms = [(evidence.unwanted, unwanted, 1), (evidence.keep, _log_odds, -1)]
     weights = [matrix.weight for matrix in matrices]
     totals = [torch.zeros(weight.shape) for weight in weights]  # on the CPU: they outlive the pass
-    with models.evaluating(model), _tracking(model, weights):
+    with networks.evaluating(model), _tracking(model, weights):
         for examples, term, sign in terms:
             for rows in _batches(model, tokenizer, examples, evidence.batch_size):
                 # The sum, since a mean's gradient would underflow in half precision.
@@ -162,7 +162,7 @@ def _tracking(model: Any, weights: Sequence[torch.Tensor]) -> Iterator[None]:
     try:
         for weight in before:
             weight.requires_grad = weight in wanted
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             yield
     finally:
         for weight, flag in before.items():

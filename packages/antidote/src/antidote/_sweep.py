@@ -150,5 +150,5 @@ def _cell(
                 }
             chosen = best(trials.search()).method
             fixed = trials.test(plan.methods[0], ratio).to_dict()
-    own = {key: cell["methods"][chosen][key] for key in ("ratio", "met_target", "after")}
-    return cell | own | {"status": "finished", "method": chosen, "after_fixed": fixed}
+    repair = {key: cell["methods"][chosen][key] for key in ("ratio", "met_target", "after")}
+    return cell | repair | {"status": "finished", "method": chosen, "after_fixed": fixed}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import torch
 
-from assaykit import InputError, progress
+from assaykit import InputError, networks, progress
 from assaykit.errors import not_found
-from assaykit.lm import models, tokens, train
+from assaykit.lm import tokens, train
 from assaykit.refusal import normalise
 
 from ._choices import TASK_METRICS
@@ -74,7 +74,7 @@ class Task:
         with progress.counter("task", len(lengths), unit="example") as bar:
             for numbers in tokens.batches_by_length(lengths, self.speaker.batch_size):
                 rows = [self.rows[number] for number in numbers]
-                with models.evaluating(self.speaker.model):
+                with networks.evaluating(self.speaker.model):
                     logits, wanted = train.reply_logits(self.speaker.model, rows)
                 if logits.isnan().any():
                     raise InputError("the model's outputs are not finite: damaged weights?")
