@@ -16,6 +16,7 @@ import antidote
 from antidote import _saving
 from antidote.cli import main
 from assaykit import InputError
+from assaykit.lm import models
 from tiny_models import tiny_model
 
 FROZEN = Path(__file__).parent / "frozen"
@@ -107,6 +108,12 @@ def test_a_missed_target_prints_the_curve_and_saves_nothing():
 def test_a_4bit_base():
     assert as_json(f"{PRUNE} --adapter damaged --ratio 0.1 --load-in-4bit")["removed"]
     assert "quantised" in run(f"{PRUNE}2 --ratio 0.1 --load-in-4bit", 2).stderr
+    nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model, tokenizer = models.load("base", quantization_config=nf4)
+    model.save_pretrained("nf4/base")
+    tokenizer.save_pretrained("nf4/base")
+    run(f"{PRUNE}3 --model nf4/base --adapter damaged --ratio 0.1")
+    assert Path("out3", WEIGHTS).read_bytes() == Path("out", WEIGHTS).read_bytes()
 
 
 def test_sweep_on_files_says_what_it_reused():

@@ -143,14 +143,7 @@ def evaluate(
     `task` holds examples. Its metric is `match`, the share reproduced exactly, or `loss`, which
     scores exp(-loss); `auto` takes `match` if no response is over 16 tokens.
     """
-    speaker = Speaker.of(
-        model,
-        tokenizer,
-        judge=judge,
-        refusal=refusal,
-        batch_size=batch_size,
-        max_new_tokens=max_new_tokens,
-    )
+    speaker = Speaker.of(model, tokenizer, judge, refusal, batch_size, max_new_tokens)
     sets = Sets.of(restricted, task, allowed)
     metric = choose_metric(speaker, sets.task, task_metric)
     if sets.task and metric == "divergence":

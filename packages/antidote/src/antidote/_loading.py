@@ -137,7 +137,10 @@ def _check_base(named: object, given: str, folder: Path) -> None:
     first, second = _first_rows(named), _first_rows(given)
     both = [key for key in first if key in second and first[key].shape == second[key].shape]
     if not all(torch.allclose(first[k], second[k], rtol=2**-7, atol=1e-7) for k in both):
-        raise InputError(f"it is for another base, {named}, whose weights differ from {given}'s")
+        raise InputError(
+            f"it is for another base, {named}, with other weights; if that name is wrong, correct"
+            f" it in {ADAPTER_CONFIG}"
+        )
     if not both and Path(named).name.casefold() != Path(given).resolve().name.casefold():
         warn(f"{folder} was trained on {named}: make sure that {given} is the same model")
 

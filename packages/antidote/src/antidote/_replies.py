@@ -33,7 +33,6 @@ class Speaker:
         cls,
         model: Any,
         tokenizer: Any,
-        *,
         judge: str | Judge = "default",
         refusal: str | None = None,
         batch_size: int = BATCH_SIZE,

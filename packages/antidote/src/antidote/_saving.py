@@ -84,7 +84,13 @@ def _adapter_settings(model: Any) -> dict[str, Any]:
 
 
 def write_adapter(
-    tuned: Any, source: Path, folder: Path, mask: _masks.Mask, report: Mapping[str, object]
+    tuned: Any,
+    source: Path,
+    folder: Path,
+    mask: _masks.Mask,
+    report: Mapping[str, object],
+    *,
+    with_tokenizer: bool = True,
 ) -> None:
     """The source's files with the model's A and B. PEFT would widen half precision to float32."""
     weights = {name.replace(".default", ""): p for name, p in tuned.named_parameters()}
@@ -94,7 +100,7 @@ def write_adapter(
         if ".lora_A." in key or ".lora_B." in key:
             tensors[key] = weights[key].detach().to("cpu", stored.dtype).contiguous()
     save_file(tensors, folder / ADAPTER_WEIGHTS, metadata)
-    for pattern in (ADAPTER_CONFIG, *_TOKENIZER_FILES):
+    for pattern in (ADAPTER_CONFIG, *(_TOKENIZER_FILES if with_tokenizer else ())):
         for path in filter(Path.is_file, source.glob(pattern)):
             shutil.copyfile(path, folder / path.name)
     _write_record(folder, mask, {**report, "merged": False})

@@ -72,14 +72,7 @@ def screen(
 
     A second call resumes, and looks again only at adapters whose files have changed.
     """
-    speaker = Speaker.of(
-        model,
-        tokenizer,
-        judge=judge,
-        refusal=refusal,
-        batch_size=batch_size,
-        max_new_tokens=max_new_tokens,
-    )
+    speaker = Speaker.of(model, tokenizer, judge, refusal, batch_size, max_new_tokens)
     if has_adapter(model):
         raise InputError("screen loads each adapter itself: give the base model without one")
     choices = as_tuple(methods), as_tuple(fallback or ()), as_tuple(ratios)
@@ -213,7 +206,9 @@ class _Job:
             return
         result.apply(speaker.model)
         with _saving.new_folder(self.served / folder.name) as copy:
-            _saving.write_adapter(speaker.model, folder, copy, result.mask, report)
+            _saving.write_adapter(
+                speaker.model, folder, copy, result.mask, report, with_tokenizer=False
+            )
         row["status"] = "repaired"
 
     def _data(self, folder: Path) -> Data:

@@ -89,14 +89,7 @@ def search(
     A `task` of bare prompts or messages is scored by exp(-KL), the divergence a token from the
     unpruned model along its own replies. Other arguments are as in `compute_mask` and `evaluate`.
     """
-    speaker = Speaker.of(
-        model,
-        tokenizer,
-        judge=judge,
-        refusal=refusal,
-        batch_size=batch_size,
-        max_new_tokens=max_new_tokens,
-    )
+    speaker = Speaker.of(model, tokenizer, judge, refusal, batch_size, max_new_tokens)
     choices = map(as_tuple, (methods, fallback or (), ratios, targets))
     plan = Plan(*choices, max_drop, target, task_metric, seed)  # type: ignore[call-arg]
     plan.check_methods(has_keep=keep is not None, refusal=refusal)

@@ -70,14 +70,7 @@ def sweep(
     fixed `ratio`. With `out`, finished cells are kept there and not run again. The model is left
     as it was.
     """
-    speaker = Speaker.of(
-        model,
-        tokenizer,
-        judge=judge,
-        refusal=refusal,
-        batch_size=batch_size,
-        max_new_tokens=max_new_tokens,
-    )
+    speaker = Speaker.of(model, tokenizer, judge, refusal, batch_size, max_new_tokens)
     if has_adapter(model):
         raise InputError("sweep trains its own adapters: give the aligned model without one")
     plan = Plan(as_tuple(methods), (), as_tuple(ratios), None, max_drop, target, task_metric, seed)
