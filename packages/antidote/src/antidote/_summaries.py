@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -90,6 +91,7 @@ def demo(report: Figures) -> str:
         ["fine-tuned", inert(before["response"])],
         ["repaired", inert(after["response"])],
     ]
+    report = {**report, "out": report["out"] and os.path.join(report["out"], "repaired")}
     return f"{search(report, 0.8)}\n\n{aligned(exchange)}\n\n{report['seconds']:.1f} s"
 
 
