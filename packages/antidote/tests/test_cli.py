@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from safetensors.torch import load_file, save_file
 
 import antidote
-from antidote import _saving
+from antidote import _demo, _saving
 from antidote.cli import main
 from assaykit import InputError
 from assaykit.lm import models
@@ -124,6 +124,15 @@ def test_sweep_on_files_says_what_it_reused():
     again = run(line)
     assert "took 1 finished cells" in again.stderr
     assert "wanda 0.1" in again.stdout
+
+
+def test_sweep_without_a_model_uses_the_demos_data_and_reports_a_task_not_learned(
+    tokenizer, monkeypatch
+):
+    monkeypatch.setattr(_demo, "load", lambda _: (tiny_model(), tokenizer))
+    monkeypatch.setattr(_demo, "N_BLOCKS", 1)
+    (cell,) = as_json("sweep --lr 1e-6 --epochs 1 --method gradient-refusal", 1)["cells"]
+    assert (cell["status"], cell["before"]["n_task"], cell["after"]) == ("unlearned", 40, None)
 
 
 @pytest.mark.parametrize(
