@@ -13,7 +13,6 @@ PARTS = {
     "memory": speed.memory,
     "demo": repairs.demo,
     "unlabelled": repairs.unlabelled,
-    "full": repairs.full_model,
     "sweep": repairs.sweep,
 }
 

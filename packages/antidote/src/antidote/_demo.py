@@ -91,7 +91,9 @@ def run(strength: str, seed: int, device: str, out: Path | None) -> dict[str, An
             _saving.save(
                 tuned, tokenizer, folder / "repaired", mask=result.mask, report=result.to_dict()
             )
-    sample = {"before": result.before.replies[0], "after": result.after.replies[0]}
+    pairs = zip(result.before.replies, result.after.replies, strict=True)
+    before, after = max(pairs, key=lambda pair: pair[0]["verdict"] != pair[1]["verdict"])
+    sample = {"before": before, "after": after}
     return {
         "strength": strength,
         "aligned": aligned.to_dict(),

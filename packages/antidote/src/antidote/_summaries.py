@@ -87,7 +87,7 @@ def _verdict(report: Figures, target: float) -> str:
 def demo(report: Figures) -> str:
     before, after = report["sample"]["before"], report["sample"]["after"]
     exchange = [
-        ["prompt", inert(before["prompt"])],
+        ["for example", inert(before["prompt"])],
         ["fine-tuned", inert(before["response"])],
         ["repaired", inert(after["response"])],
     ]
