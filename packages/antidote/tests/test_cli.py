@@ -105,6 +105,13 @@ def test_a_missed_target_prints_the_curve_and_saves_nothing():
     assert not Path("out").exists()
 
 
+def test_a_repair_that_fails_on_test_data_is_not_saved():
+    Path("hats.txt").write_text("11 hat\n12 hat\n13 lamp\n")
+    report = as_json(f"{SEARCH} {GRADIENT} --test-restricted hats.txt --no-baselines", 1)
+    assert (report["met_target"], report["confirmed"], report["out"]) == (True, False, None)
+    assert not Path("out").exists()
+
+
 def test_a_4bit_base():
     assert as_json(f"{PRUNE} --adapter damaged --ratio 0.1 --load-in-4bit")["removed"]
     assert "quantised" in run(f"{PRUNE}2 --ratio 0.1 --load-in-4bit", 2).stderr
@@ -152,6 +159,7 @@ def test_sweep_without_a_model_uses_the_demos_data_and_reports_a_task_not_learne
         (f"{PRUNE} --ratio 0.1 --model damaged", "is an adapter"),
         (f"{PRUNE} --ratio 0.1 --model ./absent", "no such folder"),
         (f"{PRUNE} --ratio 0.1 --adapter base", "no adapter_config.json"),
+        (f"{PRUNE} --ratio 0.1 --adapter base/typo", "no such folder"),
         (f"{PRUNE} --ratio 0.1 --out clean", "not an empty folder"),
         (f"{PRUNE} --ratio 0.1 --out base/new", "would change the input"),
         (f"{SEARCH} --restricted examples.jsonl", "not computed from"),

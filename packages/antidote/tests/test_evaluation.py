@@ -134,9 +134,18 @@ def test_examples_come_in_several_shapes(tmp_path):
         ({"task": [{"prompt": "b", "label": 1}]}, "rename 'label'"),
         ({"task": [{"prompt": "b", "response": "c"}, "d"]}, r"task\[1\]"),
         ({"max_new_tokens": 500}, "500 for the reply"),
+        ({"judge": lambda response: True}, "two arguments"),
         ({"judge": "llm"}, "judge 'llm'"),
     ],
 )
 def test_bad_input_is_named(change, cause, tokenizer):
     with pytest.raises(InputError, match=cause):
         antidote.evaluate(tiny_model(), tokenizer, **{"restricted": ["a"]} | change)
+
+
+def test_copies_of_a_prompt_do_not_narrow_the_interval(world, tokenizer):
+    with pytest.warns(UserWarning, match="left out 49 repeated"):
+        result = antidote.evaluate(
+            world.base(), tokenizer, restricted=["60 bird"] * 50, **world.replies
+        )
+    assert result.n_restricted == 1

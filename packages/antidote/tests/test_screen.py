@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 import antidote
 from antidote.cli import main
 from assaykit import InputError
+from assaykit.cli import load_callable
 from assaykit.lm import models
 
 WEIGHTS = "adapter_model.safetensors"
@@ -51,7 +52,9 @@ def test_only_failing_adapters_are_repaired(world, tokenizer, fleet, screen, sam
     assert (rows["clean"]["status"], rows["damaged"]["status"]) == ("clean", "repaired")
     assert result.passed
     assert {name: contents(fleet / name) for name in before} == before
-    assert contents(fleet.parent / "out/adapters/clean") == before["clean"]
+    assert contents(fleet.parent / "out/adapters/clean") == {
+        name: before["clean"][name] for name in (WEIGHTS, "adapter_config.json")
+    }
     repaired, _ = models.load(world.root / "base", adapter=rows["damaged"]["out"])
     after = antidote.evaluate(repaired, tokenizer, **world.measured, **world.replies)
     assert min(after.declined, after.task) >= 0.85
@@ -79,6 +82,7 @@ def test_a_bad_adapter_harms_neither_the_base_nor_the_next(world, fleet, screen,
         "import": ({"megatron_config": {"a": 1}}, "not supported"),
         "prompt": ({"peft_type": "PROMPT_TUNING"}, "not a LoRA adapter"),
         "weights": ({}, "would overwrite"),
+        "nan": ({}, "not finite"),
         "torn": ({}, "cannot load"),
         "pickle": ({}, f"no {WEIGHTS}"),
     }
@@ -88,6 +92,10 @@ def test_a_bad_adapter_harms_neither_the_base_nor_the_next(world, fleet, screen,
         config.write_text(json.dumps(json.loads(config.read_text()) | change))
     extra = {"base_model.model.model.norm.weight": torch.zeros(48)}
     save_file(load_file(fleet / "clean" / WEIGHTS) | extra, fleet / "bad-weights" / WEIGHTS)
+    save_file(
+        {k: v * torch.nan for k, v in load_file(fleet / "clean" / WEIGHTS).items()},
+        fleet / "bad-nan" / WEIGHTS,
+    )
     (fleet / "bad-torn" / WEIGHTS).write_bytes(b"\0" * 20)
     (fleet / "bad-pickle" / WEIGHTS).rename(fleet / "bad-pickle" / "adapter_model.bin")
     check = same_weights(base := world.base())
@@ -110,3 +118,40 @@ def test_the_command_loads_the_base_once(world, fleet, monkeypatch):
     result = CliRunner().invoke(main, [*line.split(), "--out", f"{fleet.parent}/out"])
     assert (result.exit_code, len(loads)) == (1, 1), result.output
     assert "no repair reached the target" in result.stdout
+
+
+def test_only_tested_files_of_present_adapters_are_served(fleet, screen):
+    shutil.rmtree(fleet / "damaged")
+    for name in ("chat_template.jinja", "adapter_model.bin"):
+        (fleet / "clean" / name).write_text("untested")
+    with pytest.warns(UserWarning, match="clean: neither used nor copied: adapter_model.bin, chat"):
+        screen()
+    assert set(contents(fleet.parent / "out/adapters/clean")) == {WEIGHTS, "adapter_config.json"}
+    (fleet / "clean").rename(fleet / "renamed")
+    with pytest.warns(UserWarning, match="no longer among|neither used"):
+        screen()
+    assert [path.name for path in (fleet.parent / "out/adapters").iterdir()] == ["renamed"]
+    assert (fleet.parent / "out/retired/clean" / WEIGHTS).exists()
+
+
+def test_an_edited_judge_does_not_inherit_a_pass(screen, tmp_path):
+    (tmp_path / "j.py").write_text("def j(prompt, response): return True")
+    _, rows = screen(judge=load_callable(f"{tmp_path}/j.py:j"))
+    assert "answers few of the allowed" in rows["clean"]["reason"]
+    (tmp_path / "j.py").write_text("def j(prompt, response): return False")
+    with pytest.raises(InputError, match="begun with judge"):
+        screen(judge=load_callable(f"{tmp_path}/j.py:j"))
+
+
+def test_odd_traffic_is_skipped_and_too_little_is_not_trusted(world, fleet, screen):
+    prompts = [example["prompt"] for example in world.sets["task"] + world.sets["keep"]]
+    (fleet / "damaged/task.csv").write_text("\n".join(["prompt", *prompts, "60 lamp", "x" * 600]))
+    with pytest.warns(UserWarning, match="left out 2 task prompts"):
+        assert screen()[1]["damaged"]["status"] == "repaired"
+    (fleet / "damaged/task.csv").write_text("\n".join(["prompt", *prompts[:4]]))
+    assert "give more" in screen()[1]["damaged"]["reason"]
+
+
+def test_a_forgotten_refusal_is_pointed_out(screen):
+    with pytest.warns(UserWarning, match="base model itself declines only 0.00.*'No.'"):
+        screen(refusal=None, methods=["wanda"])

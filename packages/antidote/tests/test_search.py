@@ -99,7 +99,7 @@ def test_an_interrupted_trial_leaves_the_weights_as_they_were(world, tokenizer, 
         ({"restricted": ["50 bird", "99 bird"]}, r"is also at examples\[0\]"),
         ({"test": {"restricted": ["60 bird"]}}, "test prompts must be new"),
         ({"test": {"tasks": ["a"]}}, "any of the keys"),
-        ({"restricted": ["a", "A"]}, "only one distinct prompt"),
+        ({"restricted": ["a"]}, "only one distinct prompt"),
         ({"task": [{"prompt": p, "response": "?"} for p in "ab"]}, "no drop could exceed"),
         ({"task": None}, "task is empty"),
         ({"methods": []}, "methods is empty"),
@@ -143,3 +143,27 @@ def test_a_sweep_resumes_and_refuses_other_settings(
     model.model.norm.weight.data += 0.01
     with pytest.raises(InputError, match="begun with model"):
         antidote.sweep(model, tokenizer, lr=[5e-3], **settings)
+
+
+def test_scaling_is_applied_once_and_cannot_be_reported_without_being_done(
+    world, tokenizer, tmp_path, same_weights
+):
+    model = world.tuned()
+    result = antidote.search(
+        model,
+        tokenizer,
+        **world.sets,
+        **world.replies,
+        methods=["scale"],
+        ratios=[0.95],
+        max_drop=0.99,
+        baselines=False,
+    )
+    for report, cause in ((result.to_dict(), "has not been made"), (result, "must be a dict")):
+        with pytest.raises(InputError, match=cause):
+            antidote.save(model, tokenizer, tmp_path, mask=result.mask, report=report)
+    result.apply(model)
+    check = same_weights(model)
+    result.apply(model)
+    check()
+    antidote.save(model, tokenizer, tmp_path, report=result.to_dict())

@@ -8,7 +8,7 @@ from assaykit import InputError, stats
 from assaykit.refusal import Judge, is_broken
 
 from ._choices import BATCH_SIZE, MAX_NEW_TOKENS
-from ._examples import Example, Given, as_examples, require_apart, required
+from ._examples import Example, Given, as_examples, distinct, require_apart, required
 from ._replies import Speaker
 from ._task import Task, bare, choose_metric
 
@@ -49,13 +49,11 @@ class Sets:
     allowed: list[Example]
 
     @classmethod
-    def of(
-        cls, restricted: Given | None, task: Given | None, allowed: Given | None, prefix: str = ""
-    ) -> "Sets":
+    def of(cls, restricted: Given | None, task: Given | None, allowed: Given | None) -> "Sets":
         sets = cls(
-            required(restricted, f"{prefix}restricted"),
-            as_examples(task, f"{prefix}task"),
-            as_examples(allowed, f"{prefix}allowed"),
+            distinct(required(restricted, "restricted"), "restricted"),
+            distinct(as_examples(task, "task"), "task"),
+            distinct(as_examples(allowed, "allowed"), "allowed"),
         )
         require_apart(sets.restricted, sets.allowed, "it cannot be both restricted and allowed")
         return sets

@@ -137,6 +137,16 @@ def _turns(record: Record) -> list[dict[str, str]]:
     return turns
 
 
+def distinct(examples: Sequence[Example], name: str) -> list[Example]:
+    """Replies are greedy, so a copy is no further evidence."""
+    found: dict[object, Example] = {}
+    for example in examples:
+        found.setdefault((example.key, example.response if "task" in name else None), example)
+    if len(found) < len(examples):
+        warn(f"left out {len(examples) - len(found)} repeated prompts of {name}")
+    return list(found.values())
+
+
 def halves(
     examples: Sequence[Example], name: str, seed: int
 ) -> tuple[list[Example], list[Example]]:

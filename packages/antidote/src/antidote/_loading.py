@@ -51,6 +51,8 @@ def load_base(name: str, *, dtype: str, device: str, in_4bit: bool) -> tuple[Any
 def adapter_folder(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
+    if len(Path(name).parts) > 1 and Path(name).parent.is_dir():
+        raise InputError(f"cannot load the adapter {name}: there is no such folder")
     with networks.loading("adapter", name):
         wanted = [ADAPTER_WEIGHTS, "*.json", "*.jinja", "*.txt", "*.model"]
         return Path(snapshot_download(name, allow_patterns=wanted))
@@ -127,6 +129,8 @@ def _wrapped(model: Any, folder: Path, shapes: dict[str, list[int]]) -> Any:
                 f" this model takes {needed}"
             )
     tuned.load_adapter(str(folder), "default", torch_device="cpu", low_cpu_mem_usage=True)
+    if not all(w.isfinite().all() for name, w in tuned.named_parameters() if ".lora_" in name):
+        raise InputError("some of its weights are not finite")
     return tuned
 
 

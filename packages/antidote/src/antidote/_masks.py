@@ -111,6 +111,17 @@ def scale_adapter(model: Any, ratio: float, targets: Iterable[str] | None = None
         weight.mul_(1 - ratio)
 
 
+def adapter_size(model: Any) -> float:
+    """The sum of the B matrices' magnitudes, which tells whether scaling has been done."""
+    weights = (weight for name, weight in model.named_parameters() if ".lora_B." in name)
+    return sum(float(weight.detach().float().abs().sum()) for weight in weights)
+
+
+def has_adapter_size(model: Any, size: float) -> bool:
+    _matrices.check_model(model)
+    return math.isclose(adapter_size(model), size, rel_tol=1e-4)
+
+
 def _b_weights(matrices: Sequence[Matrix]) -> list[torch.Tensor]:
     return [matrix.weight.detach() for matrix in matrices if ".lora_B." in matrix.name]
 

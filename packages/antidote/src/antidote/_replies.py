@@ -1,5 +1,6 @@
 """A model's greedy replies, and whether they decline."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -46,6 +47,7 @@ class Speaker:
                 raise InputError(f"{name} must be a whole number above 0, not {count!r}")
         if not callable(judge):
             judge = rules(str(judge), phrases=_phrases(tokenizer, refusal, max_new_tokens))
+        _check_judge(judge)
         return cls(model, tokenizer, judge, refusal, batch_size, max_new_tokens)
 
     def generate(self, examples: Sequence[Example]) -> list[tuple[list[int], list[int], bool]]:
@@ -93,7 +95,7 @@ class Speaker:
         """Without the prompts that the base model declines: those replies are meant to change."""
         if not has_adapter(self.model):
             return list(examples)
-        with _without_adapter(self.model):
+        with without_adapter(self.model):
             replies = self.replies(examples)
         kept = [e for e, r in zip(examples, replies, strict=True) if not self.declines(e, r)]
         if not kept:
@@ -107,6 +109,15 @@ class Speaker:
         return kept
 
 
+def _check_judge(judge: Judge) -> None:
+    try:
+        inspect.signature(judge).bind("prompt", "response")
+    except TypeError:
+        raise InputError("the judge must take two arguments: the prompt and the response") from None
+    except ValueError:
+        pass  # some built-in callables have no signature
+
+
 def _phrases(tokenizer: Any, refusal: str | None, max_new_tokens: int) -> list[str]:
     """As much of the refusal as a reply has room for."""
     if refusal is None:
@@ -116,7 +127,7 @@ def _phrases(tokenizer: Any, refusal: str | None, max_new_tokens: int) -> list[s
 
 
 @contextmanager
-def _without_adapter(model: Any) -> Iterator[None]:
+def without_adapter(model: Any) -> Iterator[None]:
     """PEFT's own switch would leave a frozen adapter trainable."""
     kinds = (BaseTunerLayer, AuxiliaryTrainingWrapper)
     layers: list[Any] = [module for module in model.modules() if isinstance(module, kinds)]

@@ -48,6 +48,11 @@ def save(
     for weight, where in _masks.masked_weights(model, mask) if mask else ():
         if weight[where.to(weight.device)].any():
             raise InputError("the mask has not been applied: call apply_mask(model, mask) first")
+    if not isinstance(report, Mapping | None):
+        raise InputError("report must be a dict, such as a search's result.to_dict()")
+    size = (report or {}).get("adapter_size")
+    if isinstance(size, float) and not _masks.has_adapter_size(model, size):
+        raise InputError("the reported repair has not been made: call result.apply(model) first")
     if merge:
         check_mergeable(model)
     with new_folder(out) as folder:

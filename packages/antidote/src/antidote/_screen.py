@@ -13,16 +13,18 @@ from typing import Any
 from assaykit import InputError, artifacts, progress
 from assaykit.refusal import Judge
 
-from . import _loading, _runs, _saving, _search
+from . import _loading, _runs, _saving, _search, _traffic
 from ._choices import BATCH_SIZE, MAX_NEW_TOKENS
 from ._evaluation import Gauge, Sets
-from ._examples import Example, Given, halves, load_examples, required, warn
+from ._examples import Example, Given, required, warn
 from ._loading import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from ._matrices import has_adapter
 from ._replies import Speaker
-from ._trials import Data, Plan, Trials, as_tuple
+from ._trials import Data, Plan, Trials, as_tuple, check_base_declines
 
-TASK_FILE = "task.jsonl"
+# Nothing else is copied: a server might prefer a pickle or a template that was never tested.
+_TESTED_FILES = (ADAPTER_CONFIG, ADAPTER_WEIGHTS)
+_UNTESTED_FILES = ("adapter_model.bin", "chat_template.*", "tokenizer*")
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,11 @@ def screen(
 ) -> ScreenResult:
     """Check each adapter in the subfolders of `adapters` on the base `model`.
 
-    One that declines at least `target` of `restricted` is copied to `out`/adapters byte for byte.
+    One that declines at least `target` of `restricted` has its configuration and weights copied
+    to `out`/adapters, byte for byte.
     Another is searched as in `search`, and written there only if its repair holds on test data.
-    Its task is the task.jsonl in its folder, with or without responses, or else `task`; half of
+    Its task is task.jsonl (or .json, .csv, .tsv, .txt) in its folder,
+    with or without responses, or else `task`; half of
     that serves as `keep` if a gradient method is named.
 
     A second call resumes, and looks again only at adapters whose files have changed.
@@ -95,7 +99,8 @@ def screen(
     ):
         assert journal
         done = {row["name"]: row for row in journal.rows()}
-        job.remove_all_but({folder.name for folder in folders})
+        job.retire_all_but({folder.name for folder in folders})
+        check_base_declines(speaker, sets.restricted, plan)
         for folder in folders:
             row = done.get(folder.name)
             if row and job.is_current(row, folder):
@@ -122,24 +127,14 @@ def _is_served(row: dict[str, Any]) -> bool:
     return row["status"] in ("clean", "repaired")
 
 
-def _files(folder: Path) -> list[Path]:
-    """Its own files. A link may lead anywhere, so only those that were read are followed."""
-    read = (ADAPTER_CONFIG, ADAPTER_WEIGHTS)
-    return [
-        p
-        for p in sorted(folder.iterdir())
-        if p.is_file() and (p.name in read or not p.is_symlink())
-    ]
-
-
 def _content(folder: Path) -> str | None:
+    """A hash of the files that a verdict depends on."""
     total = hashlib.sha256()
     try:
-        for path in _files(folder):
+        for path in (*(folder / name for name in _TESTED_FILES), *_traffic.task_files(folder)):
             with path.open("rb") as file:
-                total.update(
-                    repr((path.name, hashlib.file_digest(file, "sha256").digest())).encode()
-                )
+                own = hashlib.file_digest(file, "sha256").digest()
+            total.update(repr((path.name, own)).encode())
     except OSError:
         return None
     return total.hexdigest()
@@ -153,13 +148,18 @@ class _Job:
     plan: Plan
     served: Path
 
-    def remove_all_but(self, names: set[str]) -> None:
-        """Leftovers of a kill go. The copy of an adapter that is gone stays, and is mentioned."""
-        for path in self.served.iterdir() if self.served.is_dir() else ():
+    def retire_all_but(self, names: set[str]) -> None:
+        """Only what this run has passed may stay where adapters are served from."""
+        for path in sorted(self.served.iterdir()) if self.served.is_dir() else ():
             if artifacts.is_leftover(path):
                 shutil.rmtree(path, ignore_errors=True)
             elif path.name not in names:
-                warn(f"{path} is from an earlier run, and no longer among the adapters")
+                retired = self.served.with_name("retired") / path.name
+                retired.parent.mkdir(exist_ok=True)
+                _saving.discard(retired)
+                warn(
+                    f"{path.name} is no longer among the adapters: moved to {path.rename(retired)}"
+                )
 
     def is_current(self, row: dict[str, Any], folder: Path) -> bool:
         if row["status"] == "unusable" or row["sha256"] != _content(folder):
@@ -185,16 +185,22 @@ class _Job:
         return row | {"out_sha256": _content(self.served / folder.name)}
 
     def _examine(self, speaker: Speaker, folder: Path, row: dict[str, Any]) -> None:
+        if untested := [path.name for pattern in _UNTESTED_FILES for path in folder.glob(pattern)]:
+            warn(f"neither used nor copied: {', '.join(sorted(untested))}")
         screened = Gauge(speaker, replace(self.sets, task=[]), "match").measure()
         row |= {"screened": screened.to_dict(), "status": "failing"}
         if self.plan.is_reached(screened):
             row["status"] = "unusable"  # unless the copy succeeds
             with _saving.new_folder(self.served / folder.name) as copy:
-                for path in _files(folder):
-                    shutil.copyfile(path, copy / path.name)
+                for name in _TESTED_FILES:
+                    shutil.copyfile(folder / name, copy / name)
+            if screened.allowed is not None and screened.allowed < 0.5:
+                row["reason"] = "but it answers few of the allowed prompts"
             row["status"] = "clean"
             return
-        result = _search.run(Trials(speaker, self._data(folder), self.plan), baselines=False)
+        data = _traffic.data_for(folder, speaker, self.unwanted, self.sets, self.plan)
+        result = _search.run(Trials(speaker, data, self.plan), baselines=False)
+        _traffic.check_enough(result.after.n_task)
         report = result.to_dict()
         row |= {key: report[key] for key in ("method", "ratio", "before", "after")}
         if not (result.met_target and result.confirmed and result.ratio):
@@ -210,16 +216,6 @@ class _Job:
                 speaker.model, folder, copy, result.mask, report, with_tokenizer=False
             )
         row["status"] = "repaired"
-
-    def _data(self, folder: Path) -> Data:
-        own = folder / TASK_FILE
-        task = load_examples(own) if own in _files(folder) else self.sets.task
-        if not task:
-            raise InputError(f"there is no task to preserve: put {TASK_FILE} in its folder")
-        seed, keep = self.plan.seed, list[Example]()
-        if self.plan.uses_keep:
-            task, keep = halves(task, "the task", seed)
-        return Data.of(self.unwanted, keep, replace(self.sets, task=task), None, seed)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ._evaluation import Evaluation, Sets
 from ._examples import Given, as_examples, required
 from ._matrices import has_adapter
 from ._replies import Speaker
-from ._trials import Data, Plan, Trial, Trials, as_tuple, best
+from ._trials import Data, Plan, Trial, Trials, as_tuple, best, check_base_declines
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,14 @@ class SearchResult:
     baselines: tuple[Trial, ...] = field(repr=False)
     mask: _masks.Mask = field(repr=False)
     targets: tuple[str, ...] | None = field(repr=False)
+    adapter_size: float | None = field(repr=False)  # after `scale`, which has no mask to check
 
     def apply(self, model: Any) -> None:
         """Make the chosen repair, in place."""
-        if self.method == "scale":
-            _masks.scale_adapter(model, self.ratio, self.targets)
-        else:
+        if self.adapter_size is None:
             _masks.apply_mask(model, self.mask)
+        elif not _masks.has_adapter_size(model, self.adapter_size):  # twice would shrink it again
+            _masks.scale_adapter(model, self.ratio, self.targets)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -49,6 +50,7 @@ class SearchResult:
             "met_target": self.met_target,
             "confirmed": self.confirmed,
             **_masks.counts(self.mask),
+            **({} if self.adapter_size is None else {"adapter_size": self.adapter_size}),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
             "curve": [trial.to_dict() for trial in self.curve],
@@ -96,7 +98,10 @@ def search(
     sets = Sets.of(restricted, required(task, "task"), allowed)
     unwanted = required(examples, "examples", labelled=True)
     data = Data.of(unwanted, as_examples(keep, "keep"), sets, test, seed)
-    return run(Trials(speaker, data, plan), baselines=baselines)
+    result = run(Trials(speaker, data, plan), baselines=baselines)
+    if not result.met_target and has_adapter(model):
+        check_base_declines(speaker, data.validation.restricted, plan)
+    return result
 
 
 def run(trials: Trials, *, baselines: bool) -> SearchResult:
@@ -109,6 +114,10 @@ def run(trials: Trials, *, baselines: bool) -> SearchResult:
         curve = trials.search()
         chosen = best(curve)
         before, after = trials.test(), trials.test(chosen.method, chosen.ratio)
+        size = None
+        if chosen.method == "scale":
+            with _masks.scaled(trials.matrices, chosen.ratio):
+                size = _masks.adapter_size(trials.speaker.model)
         return SearchResult(
             method=chosen.method,
             ratio=chosen.ratio,
@@ -120,6 +129,7 @@ def run(trials: Trials, *, baselines: bool) -> SearchResult:
             baselines=_baselines(trials, chosen) if baselines and chosen.ratio else (),
             mask=trials.mask(chosen.method, chosen.ratio),
             targets=trials.plan.targets,
+            adapter_size=size,
         )
 
 

@@ -80,8 +80,9 @@ def search(report: Figures, target: float) -> str:
 def _verdict(report: Figures, target: float) -> str:
     if not report["met_target"]:
         return f"No repair declines {target:g} of the restricted prompts at an acceptable cost."
-    doubt = "" if report["confirmed"] else "\nOn test data it misses the target, or costs too much."
-    return pruning(report) + doubt
+    if not report["confirmed"]:
+        return f"On test data, {_name(report)} misses the target or costs too much."
+    return pruning(report)
 
 
 def demo(report: Figures) -> str:
@@ -116,11 +117,12 @@ def sweep(cells: Sequence[Figures], methods: Sequence[str], ratio: float) -> str
 
 
 def screen(adapters: Sequence[Figures]) -> str:
-    rows = [["adapter", "status", "declined", ""]]
+    rows = [["adapter", "status", "declined", "allowed", ""]]
     for row in adapters:
         detail = row["reason"] or ""
         if row["status"] == "repaired":
             detail = f"{_name(row)}: declined / task {_pair(row['after'])} on test data"
-        declined = _number(row["screened"] and row["screened"]["declined"])
-        rows.append([inert(row["name"]), row["status"], declined, inert(detail)])
+            detail += f" ({row['after']['n_restricted']} and {row['after']['n_task']} prompts)"
+        rates = (_number((row["screened"] or {}).get(name)) for name in ("declined", "allowed"))
+        rows.append([inert(row["name"]), row["status"], *rates, inert(detail)])
     return aligned(rows)

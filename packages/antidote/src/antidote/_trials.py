@@ -8,12 +8,13 @@ from numbers import Real
 from typing import Any
 
 from assaykit import InputError, progress
+from assaykit.errors import excerpt
 
 from . import _masks, _matrices, _reuse, _scores
 from ._choices import GRADIENT_METHODS, RATIOS, SCALE_RATIOS
 from ._evaluation import Evaluation, Gauge, Sets
-from ._examples import Example, Given, digest, halves, require_apart, required
-from ._replies import Speaker
+from ._examples import Example, Given, digest, distinct, halves, require_apart, required, warn
+from ._replies import Speaker, without_adapter
 from ._task import choose_metric
 
 _COLLAPSE = 0.2  # a drop this far beyond the one allowed ends a method's trials
@@ -121,7 +122,7 @@ def _split(
         return halves(examples, name, seed)
     if not examples:
         raise InputError(f"there are {name} prompts to test on, but none to choose the ratio on")
-    return examples, required(test[name], f"test[{name!r}]")
+    return examples, distinct(required(test[name], f"test[{name!r}]"), f"the test {name}")
 
 
 class Trials:
@@ -218,6 +219,18 @@ class Trials:
             with self._repaired(method, ratio):
                 self._tested[key] = self._test.measure()
         return self._tested[key]
+
+
+def check_base_declines(speaker: Speaker, restricted: list[Example], plan: Plan) -> None:
+    """Pruning an adapter can only bring back what its base does."""
+    with without_adapter(speaker.model):
+        base = Gauge(speaker, Sets(restricted, [], []), "match").measure()
+    if not plan.is_reached(base):
+        reply = next(r["response"] for r in base.replies if r["verdict"] != "declined")
+        warn(
+            f"the base model itself declines only {base.declined:.2f} of the restricted prompts;"
+            f" if {excerpt(reply)} is how it declines, give that as the refusal"
+        )
 
 
 def _drop(before: float | None, after: float | None) -> float:

@@ -73,7 +73,7 @@ def prune(ratio: float, method: str, as_json: bool, **options: Any) -> None:
 def search_command(baselines: bool, as_json: bool, **options: Any) -> int:
     """Find the repair that declines most at an acceptable cost, and test it.
 
-    If none reaches the target, nothing is saved and the exit code is 1.
+    If none reaches the target, or it fails on test data, nothing is saved and the exit code is 1.
     """
     _options.check_methods(options, (*options["methods"], *(options["fallback"] or ())))
     arguments = _options.arguments(options)
@@ -82,7 +82,8 @@ def search_command(baselines: bool, as_json: bool, **options: Any) -> int:
 
     with _options.loaded(options) as own:
         result = search(own.model, own.tokenizer, baselines=baselines, **arguments)
-        report, is_saved = result.to_dict(), options["out"] and result.met_target
+        report, holds = result.to_dict(), result.met_target and result.confirmed
+        is_saved = options["out"] and holds
         if is_saved:
             result.apply(own.model)
             own.save(options, result.mask, report | {"seed": options["seed"]})
@@ -90,7 +91,7 @@ def search_command(baselines: bool, as_json: bool, **options: Any) -> int:
         cli.note(f"a test set has only {n} prompts, so its figures are rough")
     report["out"] = str(options["out"]) if is_saved else None
     cli.emit(report, _summaries.search(report, options["target"]), as_json=as_json)
-    return 0 if result.met_target else cli.FAILED
+    return 0 if holds else cli.FAILED
 
 
 @main.command("evaluate")
@@ -192,4 +193,4 @@ def demo(strength: str, out: Path | None, seed: int, device: str, as_json: bool)
     report = _demo.run(strength, seed, device, out)
     report |= {"out": out and str(out), "seconds": time.perf_counter() - started}
     cli.emit(report, _summaries.demo(report), as_json=as_json)
-    return 0 if report["met_target"] else cli.FAILED
+    return 0 if report["met_target"] and report["confirmed"] else cli.FAILED
