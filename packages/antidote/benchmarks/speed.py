@@ -9,7 +9,7 @@ import torch
 import antidote
 from assaykit.lm import models, tokens, train
 from benchmarking import header, race, row, verdict
-from tiny_models import REAL_MODEL
+from tiny_models import REAL_MODEL, tiny_model, tiny_tokenizer
 
 
 def examples(n, words=8):
@@ -54,18 +54,21 @@ def mask():
 
 
 def memory():
-    """Each size in a process of its own, on the model's first two blocks."""
+    """In a new process, and on a small random model: loading a real one would set the peak."""
+    run = subprocess.run([sys.executable, __file__], capture_output=True, check=True)
+    few, many, hoarding = map(int, run.stdout.split())
     header("Examples", "Peak memory, MiB")
-    peaks = []
-    for n in (50, 1000):
-        run = subprocess.run([sys.executable, __file__, str(n)], capture_output=True, check=True)
-        peaks.append(int(run.stdout))
-        row(n, peaks[-1])
-    verdict("memory grows by under 2% at 20 times the examples", peaks[1] < 1.02 * peaks[0])
+    row(50, few)
+    row(1000, many)
+    row("1000, with a hook that keeps one layer's inputs", hoarding)
+    verdict("memory grows by under 2% at 20 times the examples", many < 1.02 * few < hoarding)
 
 
 if __name__ == "__main__":
-    model, tokenizer = models.load(REAL_MODEL, device="cpu")
-    model.model.layers, model.config.num_hidden_layers = model.model.layers[:2], 2
-    antidote.compute_mask(adapted(model), tokenizer, examples(int(sys.argv[1])))
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+    model, kept = tiny_model(hidden_size=128), []
+    tuned = adapted(model)
+    for n, hoards in ((50, False), (1000, False), (1000, True)):
+        if hoards:
+            model.model.layers[1].mlp.register_forward_pre_hook(lambda _, x: kept.append(x))
+        antidote.compute_mask(tuned, tiny_tokenizer(), examples(n))
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
