@@ -1,0 +1,139 @@
+"""Models from outside the space: the baseline, and those that the user adds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from assaykit import InputError
+
+from ._pipelines import check_estimator, family_of
+from ._plan import fingerprint
+from ._problem import Candidate, Problem, one_line, steady
+from ._rows import draw_rows
+from ._trial import importances, shares
+from ._walks import Floats
+
+N_ROW_DRAWS = 5
+N_JACKKNIFE_GROUPS = 30
+
+
+def baseline_candidate(problem: Problem, estimator: Any) -> Candidate:
+    """As in scikit-learn, an estimator is fitted afresh unless it is a `FrozenEstimator`."""
+    if estimator is None:
+        kind = RandomForestRegressor if problem.target.is_regression else RandomForestClassifier
+        steps = [("scale", FunctionTransformer()), ("select", "passthrough"), ("model", kind())]
+        return Candidate(Pipeline(steps), "random_forest", encoded=True)
+    check_estimator(estimator, problem.target.is_regression, "the baseline")
+    if isinstance(estimator, FrozenEstimator):
+        return outside_candidate(problem, estimator.estimator, "the baseline")
+    return Candidate(estimator, family_of(estimator))
+
+
+def outside_candidate(problem: Problem, model: Any, role: str) -> Candidate:
+    """A fitted model stays as it is; another will be fitted on the training rows."""
+    target = problem.target
+    check_estimator(model, target.is_regression, role)
+    if not _is_fitted(model):
+        return Candidate(model, family_of(model))
+    known = getattr(model, "classes_", None)
+    if target.is_regression and known is not None:
+        raise InputError(f"{role} is a classifier, but the task is regression")
+    if not target.is_regression and known is not None and list(known) != target.classes:
+        raise InputError(
+            f"{role} has the classes {np.asarray(known).tolist()!r:.60}, but the target has "
+            f"{target.classes!r:.60}"
+        )
+    is_usual = isinstance(model, BaseEstimator) and (target.is_regression or is_classifier(model))
+    scorable = model if is_usual else _Scorable(model, target.classes)
+    return Candidate(scorable, family_of(model), is_fitted=True)
+
+
+def identity(problem: Problem, candidate: Candidate) -> str:
+    """Changes with its settings or, if it is fitted, with its outputs."""
+    content = candidate.estimator
+    if candidate.is_fitted:
+        with blaming("the baseline"), steady():
+            X, _ = problem.data(candidate, problem.rows["explain"])
+            content = problem.target.output(content, X)
+    return f"{candidate.family} {fingerprint(content)}"
+
+
+@contextmanager
+def blaming(role: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
+        raise InputError(f"{role} cannot be used on this table: {one_line(error)}") from error
+
+
+def blind_score(problem: Problem) -> float:
+    """The validation score of the training rows' mean, or of their shares of the classes."""
+    dummy = DummyRegressor() if problem.target.is_regression else DummyClassifier()
+    try:
+        return problem.score(
+            problem.fit(Candidate(dummy, "", encoded=True)), problem.rows["validation"]
+        )
+    except (ValueError, TypeError, KeyError, IndexError, AttributeError):  # a user's own scorer
+        return -np.inf
+
+
+def standard_error(problem: Problem, fitted: Candidate) -> float | None:
+    """Of the validation score, by a jackknife over groups of rows. It suits any scorer."""
+    rows = np.random.default_rng(problem.seed).permutation(problem.rows["validation"])
+    groups = np.array_split(np.arange(len(rows)), min(len(rows), N_JACKKNIFE_GROUPS))
+    try:
+        scores = [problem.score(fitted, np.delete(rows, group)) for group in groups]
+    except ValueError:  # a group held every row of a class
+        return None
+    error = float(np.sqrt((len(scores) - 1) * np.var(scores)))
+    return error if np.isfinite(error) else None
+
+
+def share_noise(problem: Problem, fitted: Candidate) -> Floats:
+    """Half the range of each share, over other draws of the explained and background rows."""
+    sizes = len(problem.rows["explain"]), len(problem.rows["background"])
+    draws = (draw_rows(problem.rows, *sizes, problem.seed, draw) for draw in range(N_ROW_DRAWS))
+    found = [shares(importances(problem.shap_values(fitted, rows=rows))) for rows in draws]
+    return np.asarray(np.ptp(found, axis=0) / 2)
+
+
+def _is_fitted(model: Any) -> bool:
+    if not isinstance(model, BaseEstimator):
+        return True
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return getattr(model, "classes_", None) is not None
+    return True
+
+
+class _Scorable(BaseEstimator):
+    """Any object that predicts, with the tags that scikit-learn's scorers ask for."""
+
+    def __init__(self, model: Any, classes: list[Any]) -> None:
+        self.model, self.classes, self.classes_ = model, classes, np.array(classes)
+
+    def predict(self, X: Any) -> Any:
+        return self.model.predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        return np.asarray(self.model.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.classes:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
