@@ -137,7 +137,7 @@ class Audit:
     def survival(self, feature: Feature, claim: str) -> _claims.Survival:
         """The `.rate` at which a statement such as `rank<=3` holds among those pipelines."""
         parsed = _claims.parse(self._table, feature, claim)
-        if parsed.is_value:
+        if parsed.is_value and parsed.objective != "rank":
             raise InputError(f"no other pipeline has exactly this {parsed.objective}: use check")
         return _claims.survival(parsed, self._ledger.defensible(), self._ledger.searched())
 
@@ -230,6 +230,11 @@ class Audit:
     def _goal(self, feature: Feature, objective: str, direction: str) -> Goal:
         position = _claims.find_objective(self._table, feature, objective)
         return Goal(position, objective, choose("direction", direction, DIRECTIONS))
+
+
+def ledger_of(audit: Audit) -> Ledger:
+    """For the commands, which print more of a result than the API has to keep."""
+    return audit._ledger
 
 
 def _task_of(baseline: Any) -> str | None:

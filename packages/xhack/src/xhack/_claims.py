@@ -67,12 +67,17 @@ class Claim:
     value: float
 
     def __str__(self) -> str:
-        return f"{self.objective}{self.comparison}{self.value:.6g}"
+        return f"{self.objective}{self.comparison}{self.value:.4g}"
+
+    def written(self, table: Table) -> str:
+        """As `parse_all` reads it."""
+        number = repr(self.value).removesuffix(".0")
+        return f"{table.features[self.feature]}: {self.objective}{self.comparison}{number}"
 
     @property
     def is_value(self) -> bool:
-        """A reported number, which no other pipeline would match exactly."""
-        return self.comparison == "=" and self.objective != "rank"
+        """A reported number, as opposed to a statement."""
+        return self.comparison == "="
 
     def holds(self, trial: Trial) -> bool:
         has_no_sign = self.objective == "slope" and trial.sign[self.feature] == 0

@@ -201,7 +201,7 @@ class Ledger:
         )
 
     def plan(self, n_trials: int, claims: Sequence[str]) -> _plan.Plan:
-        written = [f"{self.features[c.feature]}: {c}" for c in self.claims(claims, None)]
+        written = [claim.written(self.problem.table) for claim in self.claims(claims, None)]
         return _plan.Plan(self.settings, n_trials, written, _plan.versions())
 
 

@@ -1,0 +1,78 @@
+"""The explainer beside shap's Kernel explainer; a whole audit's time; and memory."""
+
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import shap
+import tables
+from sklearn.ensemble import RandomForestClassifier
+
+from benchmarking import header, race, row, verdict
+
+N_EXPLAIN = 16
+KERNEL_SAMPLES = (64, 128, 256, 512, 1024, 2048, 4096)
+
+
+def explainer(data: Path) -> None:
+    """On a forest, shap's interventional tree explainer gives the exact values."""
+    header("Table", "Features", "Our error", "ms", "Kernel: samples", "error", "ms", "Ratio")
+    ratios = [_against_kernel(data, name) for name in ("wine_red", "heloc", "breast_cancer")]
+    verdict("At least 20 times as fast at equal error, on each", min(ratios) >= 20)
+
+
+def _against_kernel(data: Path, name: str) -> float:
+    X, y = (np.asarray(part) for part in tables.read(data, name))
+    X = X.astype(np.float32).astype(float)  # as trees see it
+    audit = tables.quietly(X, y, n_explain=N_EXPLAIN)
+    train, explained, background = (audit.rows[part] for part in ("train", "explain", "background"))
+    forest = RandomForestClassifier(50, random_state=0).fit(X[train], y[train])
+    exact = shap.TreeExplainer(forest, X[background]).shap_values(X[explained])[..., 1]
+    kernel = shap.KernelExplainer(lambda rows: forest.predict_proba(rows)[:, 1], X[background])
+
+    def error(values: np.ndarray) -> float:
+        return float(np.sqrt(np.mean((values - exact) ** 2)))
+
+    def by_kernel(n: int) -> np.ndarray:
+        np.random.seed(0)
+        return kernel.shap_values(X[explained], nsamples=n, l1_reg=False, silent=True)
+
+    ours = error(audit.shap_values(forest))
+    # The largest sample that is still worse than ours: the ratio understates our lead.
+    worse = {}
+    for n in KERNEL_SAMPLES:
+        if (found := error(by_kernel(n))) <= ours and worse:
+            break
+        worse[n] = found
+    n = max(worse)
+    times = race({"ours": lambda: audit.shap_values(forest), "kernel": lambda: by_kernel(n)}, 3)
+    ratio = times["kernel"] / times["ours"]
+    ms = {key: round(1000 * seconds) for key, seconds in times.items()}
+    row(name, X.shape[1], f"{ours:.5f}", ms["ours"], n, f"{worse[n]:.5f}", ms["kernel"], ratio)
+    return ratio
+
+
+def whole_audit(data: Path) -> None:
+    command = [sys.executable, "-c", "from xhack.cli import main; main()", "audit"]
+    command += [str(data / "german_credit.csv"), "--target", "bad", "--trials", "200", "--json"]
+    header("Workers", "Seconds")
+    for n_jobs in ("1", "2"):
+        started = perf_counter()
+        subprocess.run([*command, "--n-jobs", n_jobs], check=True, stdout=subprocess.DEVNULL)
+        row(n_jobs, seconds := perf_counter() - started)
+    verdict(f"Under a minute with two workers, on {os.cpu_count()} cores", seconds < 60)
+
+
+def memory(data: Path, work: Path) -> None:
+    audit = tables.audit(data, "wine_red", storage=work / "memory.log", n_explain=8, n_background=2)
+    header("Trials", "Peak MiB")
+    peaks = []
+    for n_trials in (100, 400, 800):
+        audit.survey(n_trials)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        row(n_trials, peaks[-1])
+    verdict("Eight times the trials add under 5%", peaks[-1] < 1.05 * peaks[0])

@@ -1,0 +1,181 @@
+"""The `xhack` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from assaykit import InputError, cli
+
+from . import _options
+from ._choices import DIRECTIONS, OBJECTIVES, SAMPLERS
+
+if TYPE_CHECKING:
+    from ._audit import Audit
+
+_survey_option = click.option(
+    "--trials", type=click.IntRange(1), default=200, help="Random pipelines to survey."
+)
+_feature_option = click.option(
+    "--feature", required=True, metavar="COL", help="The feature in question."
+)
+_claims_option = click.option(
+    "--claim", "claims", multiple=True, metavar="TEXT", help="Such as 'age: rank>=5'. Repeatable."
+)
+
+
+@click.group(cls=cli.Commands)
+@click.version_option(package_name="assaykit-xhack")
+def main() -> None:
+    """Would a SHAP claim about a table survive other, equally good models?"""
+
+
+def _open(options: dict[str, Any], output: Path | None, plan: Path | None = None) -> "Audit":
+    inputs = _options.input_files(options) + ([plan] if plan else [])
+    cli.check_outputs([_options.storage_file(options), output], inputs)
+    return _options.open_audit(options)
+
+
+def _survey(audit: "Audit", n_trials: int, n_jobs: int) -> None:
+    from ._audit import ledger_of
+
+    if n_stored := len(ledger_of(audit).surveyed()):
+        cli.note(f"the storage holds {n_stored:,} surveyed pipelines, and all are used")
+    audit.survey(n_trials, n_jobs)
+
+
+@main.command()
+@_survey_option
+@_claims_option
+@click.option("--plan", type=cli.FILE, help="Follow a registered plan, and list every departure.")
+@cli.html_option
+@_options.audit_options
+def audit(
+    trials: int, claims: list[str], plan: Path | None, html: Path | None, **options: Any
+) -> None:
+    """Show each feature's range of SHAP shares, over pipelines that predict DATA equally well."""
+    from ._audit import ledger_of
+    from ._summaries import audit_text
+
+    planned = _options.follow_plan(plan, options) if plan else None
+    found, n_jobs = _open(options, html, plan), options["n_jobs"]
+    ledger_of(found).claims(claims, plan)  # a malformed one is refused before the work
+    _survey(found, planned or trials, n_jobs)
+    summary = found.summary(claims, plan, n_jobs)
+    if html:
+        found.report(html, claims, plan, n_jobs)
+    cli.emit(summary, audit_text(summary, has_plan=bool(plan)), as_json=options["as_json"])
+
+
+@main.command()
+@_feature_option
+@click.option("--value", type=float, help="A reported value. By default, that of --model.")
+@click.option(
+    "--objective", type=click.Choice(OBJECTIVES), help="What the value is; by default a share."
+)
+@click.option("--claim", metavar="TEXT", help="A statement, such as 'rank<=3' or 'slope>0'.")
+@_survey_option
+@cli.html_option
+@_options.audit_options
+def check(
+    feature: str,
+    value: float | None,
+    objective: str | None,
+    claim: str | None,
+    trials: int,
+    html: Path | None,
+    **options: Any,
+) -> None:
+    """Place a reported value, or test a statement, among equally good pipelines."""
+    from . import _claims, _findings, _summaries, _trial
+    from ._audit import ledger_of
+
+    if claim is not None and (value is not None or objective):
+        raise InputError("--claim goes without --value and --objective")
+    if claim is None and value is None and not options["model"]:
+        raise InputError("give --value, --claim or --model")
+    found = _open(options, html)
+    ledger, objective = ledger_of(found), objective or "share"
+    table = ledger.problem.table
+    if claim is not None:
+        parsed = _claims.parse(table, feature, claim)
+    else:
+        position = _claims.find_objective(table, feature, objective)
+        value = (
+            _trial.value(next(iter(ledger.added)), position, objective) if value is None else value
+        )
+        parsed = _claims.claimed(table, feature, objective, "=", value)
+    _survey(found, trials, options["n_jobs"])
+    facts = _findings.counts(ledger, ledger.surveyed()) | _findings.about_claim(ledger, parsed)
+    if html:
+        found.report(html, [parsed.written(table)], n_jobs=options["n_jobs"])
+    cli.emit(facts, _summaries.check_text(facts), as_json=options["as_json"])
+
+
+@main.command()
+@_feature_option
+@click.option("--objective", type=click.Choice(OBJECTIVES), default="share", help="What to push.")
+@click.option(
+    "--direction",
+    type=click.Choice(DIRECTIONS),
+    default="min",
+    help="Which way. Rank 1 is the lowest.",
+)
+@click.option(
+    "--sampler",
+    type=click.Choice(SAMPLERS),
+    default="tpe",
+    help="Bayesian; Bayesian on score and objective at once; or random.",
+)
+@click.option("--trials", default=50, help="Pipelines to try, one after another.")
+@cli.html_option
+@_options.audit_options
+def search(
+    feature: str,
+    objective: str,
+    direction: str,
+    sampler: str,
+    trials: int,
+    html: Path | None,
+    **options: Any,
+) -> None:
+    """Find how far an equally good pipeline can push one feature."""
+    from . import _findings, _summaries
+    from ._audit import ledger_of
+    from ._search import Goal
+
+    found = _open(options, html)
+    tried, ledger = found.search(feature, objective, direction, sampler, trials), ledger_of(found)
+    goal = Goal(ledger.problem.table.find(feature), objective, direction)
+    facts = _findings.about_search(ledger, goal, tried)
+    if html:
+        found.report(html, n_jobs=options["n_jobs"])
+    cli.emit(facts, _summaries.search_text(facts), as_json=options["as_json"])
+
+
+@main.command()
+@click.option("--out", type=cli.FILE, required=True, help="The plan to write.")
+@_survey_option
+@_claims_option
+@_options.audit_options
+def register(out: Path, trials: int, claims: list[str], **options: Any) -> None:
+    """Write a plan before the analysis, and print its hash to publish."""
+    import json
+
+    sha256 = _open(options, out).register(out, trials, claims)
+    text = f"wrote {click.format_filename(out)}; publish its SHA-256:\n{sha256}"
+    plan = json.loads(out.read_bytes())
+    cli.emit({"plan": plan, "sha256": sha256}, text, as_json=options["as_json"])
+
+
+@main.command()
+@cli.seed_option
+@cli.n_jobs_option
+@cli.html_option
+@cli.json_option
+def demo(seed: int, n_jobs: int, html: Path | None, as_json: bool) -> None:
+    """Shop for an explanation of scikit-learn's breast cancer table, and audit it."""
+    from ._demo import run
+
+    cli.check_outputs([html])
+    cli.emit(*run(seed, n_jobs, html), as_json=as_json)
