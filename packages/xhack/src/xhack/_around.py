@@ -34,7 +34,7 @@ _XGBOOST = {
 
 
 def around(estimator: Any) -> "Around":
-    """A `space` for `Audit`: this estimator or pipeline, with settings its author might have chosen.
+    """A `space` for `Audit`: this estimator or pipeline, with settings near its own.
 
     Sizes, rates and penalties vary within a factor of 3, depth by 2, row and column sampling over
     their usual ranges, and the seed freely.

@@ -196,7 +196,7 @@ class Audit:
             return problem.explanation(self._ledger.fitted(model), explainer, n_orders)
 
     def register(self, path: Path, n_trials: int = 200, claims: Sequence[str] = ()) -> str:
-        """Write a plan, with claims such as `age: rank>=5`. Publish the SHA-256 that is returned."""
+        """Write a plan, with claims such as `age: rank>=5`, and return its SHA-256."""
         if n_tried := len(self._ledger.surveyed()) + len(self._ledger.searched()):
             raise InputError(f"a plan comes first, and this audit has tried {n_tried:,} pipelines")
         plan = self._ledger.plan(whole("n_trials", n_trials, 1, MAX_TRIALS), claims)

@@ -1,4 +1,4 @@
-"""Where a claimed value lies among the survey's defensible pipelines, and how often a statement holds."""
+"""Where a value lies among the survey's defensible pipelines, and how often a statement holds."""
 
 import math
 import operator

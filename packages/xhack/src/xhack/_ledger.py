@@ -192,7 +192,7 @@ class Ledger:
         )
 
     def claims(self, given: Sequence[str], plan: str | PathLike[str] | None) -> list[_claims.Claim]:
-        """The plan's, then the others. One about a column that is gone shows as a change of data."""
+        """The plan's, then the others. One on a column that is gone shows as a change of data."""
         planned = [] if plan is None else _plan.load(plan).claims
         planned = [claim for claim in planned if claim.rpartition(":")[0] in self.features]
         table = self.problem.table

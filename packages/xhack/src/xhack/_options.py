@@ -76,7 +76,7 @@ def storage_file(options: dict[str, Any]) -> Path | None:
 
 
 def follow_plan(path: Path, options: dict[str, Any]) -> int | None:
-    """Let the plan set the plain options that were not given. Return its budget, if that was not."""
+    """Let the plan set plain options that were not given. Return its budget, if none was."""
     from ._choices import SPACES
     from ._plan import load
 

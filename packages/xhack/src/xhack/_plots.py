@@ -64,7 +64,7 @@ def front(axes: Axes, ledger: Ledger, goal: Goal) -> None:
 
 
 def beeswarms(axes: Axes, explanations: dict[str, Any], feature: int) -> None:
-    """Side by side, on one scale, with the same features in the same order: the audited one first."""
+    """Side by side, on one scale, with the features in one order: the audited one first."""
     shap, figure = import_shap(), axes.get_figure(root=True)
     assert figure is not None
     axes.remove()

@@ -90,7 +90,8 @@ def _predicted(X: Floats, column: "pd.Series[Any]", seed: int) -> tuple[float, F
         y = values.to_numpy()
     ridge = linear_model.RidgeClassifier() if is_category else linear_model.Ridge()
     kind = ensemble.ExtraTreesClassifier if is_category else ensemble.ExtraTreesRegressor
-    trees = kind(30, max_features=0.5, min_samples_leaf=3, random_state=seed)
+    n_tried = min(X.shape[1], max(8, X.shape[1] // 3))
+    trees = kind(30, max_features=n_tried, min_samples_leaf=2, random_state=seed)
     models, guesses = [make_pipeline(StandardScaler(), ridge), trees], np.empty((2, len(y)))
     reliance = np.zeros(X.shape[1])
     for fitted, held in model_selection.KFold(N_FOLDS).split(X):

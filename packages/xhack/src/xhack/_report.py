@@ -97,7 +97,8 @@ def _about_goal(
             title: ledger.problem.explanation(ledger.fitted(trial), None, 1)
             for title, trial in compared.items()
         }
-        text = f"{_summaries.pipeline_sentence(facts, goal.objective)} Red is a high value of the feature, blue a low one."
+        text = _summaries.pipeline_sentence(facts, goal.objective)
+        text += " Red is a high value of the feature, blue a low one."
         plot = Plot(partial(_plots.beeswarms, explanations=found, feature=goal.feature), 10)
         params = Table(["parameter", "value"], list(example.params.items()))
         yield Section(f"{name}: a counter-example", text, plot, params)
@@ -128,7 +129,7 @@ def _extremes(ledger: Ledger, summary: Facts, order: list[int], n_jobs: int) -> 
         cells = [c for t in pair for c in (number(t.share[j]), number(again[t].share[j]), t.family)]
         rows.append([name, *cells, f"±{facts['share_noise']:.3f}", str(facts["n_ignoring"])])
     text = (
-        f"Sampling inflates a rough model's importances, so each extreme share is measured again with "
+        f"Sampling inflates a rough model's importances, so each extreme is measured again with "
         f"{RECHECK_ORDERS} orders. The noise is half the baseline's range over five draws of the "
         "explained and background rows: smaller differences mean nothing."
     )

@@ -67,7 +67,8 @@ def added_sentence(model: Facts) -> str:
         if model["defensible"]
         else "not defensible"
     )
-    return f"{model['family']} scores {model['score']:.3f}, and {model['test_score']:.3f} on test: {standing}."
+    scores = f"{model['score']:.3f}, and {model['test_score']:.3f} on test"
+    return f"The added model ({model['family']}) scores {scores}: {standing}."
 
 
 def claim_sentences(facts: Facts) -> list[str]:
@@ -89,7 +90,7 @@ def claim_sentences(facts: Facts) -> list[str]:
         sentences.append(f"A verdict needs {MIN_DEFENSIBLE} of them: survey more pipelines.")
     if facts["counter_example"]:
         sentences.append(
-            f"Furthest from it: {pipeline_sentence(facts['counter_example'], objective)}"
+            f"Counter-example: {pipeline_sentence(facts['counter_example'], objective)}"
         )
     return sentences
 
@@ -110,8 +111,8 @@ def pipeline_sentence(facts: Facts, objective: str) -> str:
     ignoring = ", ignoring the feature" if facts["ignores_feature"] else ""
     test = "confirmed" if facts["confirmed"] else "not confirmed"
     return (
-        f"{facts['family']} with {objective} {found} ({again} with {RECHECK_ORDERS} orders){ignoring}; "
-        f"score {facts['score']:.3f}, {test} on test ({facts['test_score']:.3f})."
+        f"{facts['family']} with {objective} {found} ({again} with {RECHECK_ORDERS} orders)"
+        f"{ignoring}; score {facts['score']:.3f}, {test} on test ({facts['test_score']:.3f})."
     )
 
 

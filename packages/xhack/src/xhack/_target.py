@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,7 @@ class Target:
             return scorer
         if score not in (known := metrics.get_scorer_names()):
             raise not_found("score", str(score), "scikit-learn's scorers", known)
-        scorer = metrics.get_scorer(score)
-        return scorer
+        return cast(Scorer, metrics.get_scorer(score))
 
 
 def _checked(y: Any, n_rows: int) -> NDArray[Any]:

@@ -2,8 +2,8 @@
 
 A walk starts at a background row and switches the features, one at a time, to an explained row's
 values. Each feature is credited with the change in output at its step, so a walk's credits sum to
-f(explained) - f(background). Every order is also walked in reverse, which makes interactions between
-two features exact.
+f(explained) - f(background). Every order is also walked in reverse, which makes interactions
+between two features exact.
 """
 
 from collections.abc import Callable
