@@ -8,7 +8,7 @@ import pytest
 
 
 def _loans(n=240, seed=0):
-    """`income` decides, `region` helps, and `noise` does nothing. There is text, and there are gaps."""
+    """`income` decides, `region` helps and `noise` does nothing. With text and gaps."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {

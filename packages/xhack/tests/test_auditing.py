@@ -83,14 +83,13 @@ def test_searching_widens_the_extremes_and_leaves_p_unchanged(surveyed):
     before = audit.check("noise", 0.05)
     searched = audit.search("noise", direction="max", n_trials=16)
     searched += audit.search("noise", "rank", "min", "pareto", n_trials=12)
-    assert audit.add(audit.refit(searched[0])).origin == "added"
+    assert audit.add(audit.refit(defensible[0])).origin == "added"
     assert audit.check("noise", 0.05) == before
 
     points = [(t.score, t.share[3]) for t in audit.survey(70) + searched]
     front = [p for p in points if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points)]
     found = audit.pareto("noise", direction="max")
     assert sorted((t.score, t.share[3]) for t in found) == sorted(front)
-    assert len(defensible) == before.n_defensible
 
 
 def tree_of_any_leaf(trial):

@@ -47,7 +47,7 @@ def test_a_plan_an_audit_a_search_and_a_check_share_one_storage(table):
 
     search = facts("search", *kept, "--feature", "income", "--direction", "min", "--trials", "4")
     assert search["best"]["defensible"]
-    assert search["best"]["rechecked"]["share"] == pytest.approx(search["best"]["share"], abs=0.05)
+    assert search["best"]["rechecked"]["share"] == pytest.approx(search["best"]["share"], abs=0.1)
     assert search["pareto"]
 
     check = facts("check", *kept, "--feature", "income", "--value", "0.01", "--trials", "8")

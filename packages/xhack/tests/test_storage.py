@@ -27,7 +27,8 @@ import xhack
 
 X = np.arange(120)[:, None] * [7, 11, 13] % [31, 37, 41]
 y = X[:, 0] + X[:, 1] / 2 > 24
-SETTINGS = {"n_explain": 8, "n_background": 2, "split": ["train", "train", "validation", "test"] * 30}
+SPLIT = ["train", "train", "validation", "test"] * 30
+SETTINGS = {"n_explain": 8, "n_background": 2, "split": SPLIT}
 
 def audit(storage=None, **changes):
     return xhack.Audit(**{"X": X, "y": y, "storage": storage, **SETTINGS, **changes})
@@ -65,6 +66,7 @@ def test_a_killed_survey_resumes_to_the_same_result_after_a_torn_line(tmp_path, 
     assert results(audit(seed=1).survey(3)) != uninterrupted[:3]
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_same_survey(uninterrupted):
     from joblib.externals.loky import get_reusable_executor
 
