@@ -1,9 +1,9 @@
 """A space of pipelines near one estimator's own settings."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import optuna
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -79,7 +79,7 @@ class Around:
 
 
 def _range(name: str, setting: Any) -> tuple[Any, Any, bool] | None:
-    is_positive = isinstance(setting, Real) and setting > 0
+    is_positive = isinstance(setting, int | float | np.number) and setting > 0
     if name == "random_state":
         return 0, 9999, False
     if name == "max_depth" and is_positive:

@@ -4,7 +4,6 @@ import copy
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from os import PathLike
 from types import MappingProxyType
 from typing import Any
@@ -69,7 +68,7 @@ class Audit:
             whole("n_explain", n_explain, 2, 10_000),
             whole("n_background", n_background, 1, 1000),
         )
-        if not isinstance(tolerance, Real) or not 0 <= tolerance < math.inf:
+        if not isinstance(tolerance, int | float) or not 0 <= tolerance < math.inf:
             raise InputError(f"the tolerance must be a number from 0 up, not {tolerance!r:.40}")
         table = self._table = Table(X, feature_groups)
         target = Target(y, len(table), task or _task_of(baseline), target_class, score)

@@ -93,7 +93,7 @@ def _lightgbm(raw: bytes) -> BoosterFile:
     booster = lightgbm.Booster(model_str=text)
     settings, names = booster.params, booster.feature_name()
     inputs = sorted(settings.get("categorical_feature") or [])
-    recorded = booster.pandas_categorical or []
+    recorded: list[Any] = booster.pandas_categorical or []
     if recorded and len(recorded) != len(inputs):
         raise InputError("its categories cannot be matched to its columns")
     varied = {ours: settings[theirs] for ours, theirs in _LIGHTGBM_VARIED.items()}
@@ -131,7 +131,7 @@ def _xgboost(raw: bytes) -> BoosterFile:
         "xgboost",
         booster,
         booster.num_features(),
-        booster.feature_names and list(booster.feature_names),
+        list(booster.feature_names or []) or None,
         {i: _categories(recorded[i]) for i, t in enumerate(learner["feature_types"]) if t == "c"},
         n_classes,
         {

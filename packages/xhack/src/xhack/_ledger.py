@@ -182,8 +182,7 @@ class Ledger:
 
     def share_noise(self) -> list[float]:
         return self.storage.remembered(
-            "share_noise",
-            lambda: _outside.share_noise(self.problem, self._fitted_baseline).tolist(),
+            "share_noise", lambda: _outside.share_noise(self.problem, self._fitted_baseline)
         )
 
     def redundancy(self, n_jobs: int) -> list[dict[str, Any]]:

@@ -22,7 +22,6 @@ from ._plan import fingerprint
 from ._problem import Candidate, Problem, one_line, steady
 from ._rows import draw_rows
 from ._trial import importances, shares
-from ._walks import Floats
 
 N_ROW_DRAWS = 5
 N_JACKKNIFE_GROUPS = 30
@@ -102,12 +101,12 @@ def standard_error(problem: Problem, fitted: Candidate) -> float | None:
     return error if np.isfinite(error) else None
 
 
-def share_noise(problem: Problem, fitted: Candidate) -> Floats:
+def share_noise(problem: Problem, fitted: Candidate) -> list[float]:
     """Half the range of each share, over other draws of the explained and background rows."""
     sizes = len(problem.rows["explain"]), len(problem.rows["background"])
     draws = (draw_rows(problem.rows, *sizes, problem.seed, draw) for draw in range(N_ROW_DRAWS))
     found = [shares(importances(problem.shap_values(fitted, rows=rows))) for rows in draws]
-    return np.asarray(np.ptp(found, axis=0) / 2)
+    return [float(spread) / 2 for spread in np.ptp(found, axis=0)]
 
 
 def _is_fitted(model: Any) -> bool:

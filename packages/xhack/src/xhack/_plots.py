@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ._claims import Claim
 from ._ledger import Ledger
@@ -46,6 +47,7 @@ def families(axes: Axes, ledger: Ledger, goal: Goal, claim: Claim | None) -> Non
     if claim:
         axes.axvline(claim.value, color=_RED, ls="--", label=f"claim: {claim}")
     _label_rows(axes, list(rows), goal.objective)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=goal.objective == "rank", min_n_ticks=1))
 
 
 def front(axes: Axes, ledger: Ledger, goal: Goal) -> None:
@@ -59,6 +61,7 @@ def front(axes: Axes, ledger: Ledger, goal: Goal) -> None:
     best = goal.front(trials)
     axes.plot(_values(best, goal), [t.score for t in best], "o-", color=_RED, ms=4, label="front")
     axes.axhline(ledger.bar.validation, color="k", lw=1, ls=":")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=goal.objective == "rank", min_n_ticks=1))
     axes.set(xlabel=goal.objective, ylabel=f"validation {ledger.settings['score']}")
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 

@@ -77,7 +77,10 @@ def _about_claim(ledger: Ledger, claim: Claim, facts: Facts) -> Iterator[Section
 def _about_goal(
     ledger: Ledger, goal: Goal, claim: Claim | None, example: Trial | None
 ) -> Iterator[Section]:
-    name, extreme = ledger.features[goal.feature], "low" if goal.direction == "min" else "high"
+    name, extreme = (
+        ledger.features[goal.feature],
+        "smaller" if goal.direction == "min" else "larger",
+    )
     if ledger.defensible():
         plot = Plot(partial(_plots.families, ledger=ledger, goal=goal, claim=claim), height=3)
         text = "Each point is a defensible pipeline. Filled ones are confirmed on the test rows."

@@ -13,6 +13,7 @@ from assaykit import progress
 from . import _storage
 from ._pipelines import Bar, Pipelines, derived_seed
 from ._problem import Candidate
+from ._storage import Direction
 from ._survey import warn_of_failures
 from ._trial import Measured, Trial, value
 
@@ -71,7 +72,9 @@ class Search:
             self.sampler,
             self.seed,
         ]
-        directions = ["minimize", "maximize"] if self.sampler == "pareto" else ["minimize"]
+        directions: list[Direction] = ["minimize"]
+        if self.sampler == "pareto":
+            directions.append("maximize")
         study = storage.study(_storage.SEARCH + json.dumps(about), directions)
         stored, errors = storage.finished(study), []
         with progress.counter("searching", n_trials, unit="pipeline") as shown:
@@ -88,7 +91,10 @@ class Search:
         return self.bar.trials("search", stored, len(features))[:n_trials]
 
     def _next(
-        self, pipelines: Pipelines, directions: list[str], past: list[optuna.trial.FrozenTrial]
+        self,
+        pipelines: Pipelines,
+        directions: list[Direction],
+        past: list[optuna.trial.FrozenTrial],
     ) -> tuple[optuna.Trial, Candidate]:
         seed = derived_seed(pipelines.problem.seed, self.seed, len(past))
         with _storage.quiet(), warnings.catch_warnings():

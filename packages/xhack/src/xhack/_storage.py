@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 import optuna
@@ -22,6 +22,7 @@ from ._plan import differences
 from ._trial import Measured
 
 Fact = TypeVar("Fact")
+Direction = Literal["minimize", "maximize"]
 
 FORMAT = "xhack/1"
 SURVEY = "xhack"
@@ -53,7 +54,7 @@ class Storage:
         """Refuse an output that would replace the journal or another input."""
         cli.check_outputs([Path(output)], [Path(p) for p in [*inputs, self.path] if p])
 
-    def study(self, name: str, directions: list[str]) -> optuna.Study:
+    def study(self, name: str, directions: list[Direction]) -> optuna.Study:
         with self.guarded():
             try:
                 return optuna.load_study(study_name=name, storage=self.backend)

@@ -57,7 +57,7 @@ class Game:
         """[explained, background, feature]: whether the two rows differ there."""
         differs = np.zeros((self.n_explain, self.n_background, self.n_features), bool)
         is_array = isinstance(self.pool, np.ndarray)
-        columns = self.pool.T if is_array else [c for _, c in pd.DataFrame(self.pool).items()]
+        columns: Any = self.pool.T if is_array else [c for _, c in pd.DataFrame(self.pool).items()]
         for column, feature in zip(columns, self.feature_of, strict=True):
             codes = column if is_array else pd.factorize(column)[0]
             differs[..., feature] |= codes[: self.n_explain, None] != codes[self.n_explain :]
