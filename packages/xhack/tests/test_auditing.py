@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
@@ -116,12 +119,14 @@ def test_a_predictor_that_ignores_its_input_is_never_defensible():
         baseline = audit.baseline
     # The second one's probabilities vary, but accuracy sees only its one label.
     for model in (DummyClassifier(), LogisticRegression(C=1e-3)):
-        trial = audit.add(model)
+        with warnings.catch_warnings(action="ignore"):
+            trial = audit.add(model)
         assert trial.score >= baseline.score - 0.05
         assert trial.ignores_input
         assert not trial.defensible
     ranked = xhack.Audit(X, y, score="roc_auc", tolerance=1, **SMALL)
-    assert ranked.add(LogisticRegression(C=1e-3)).defensible
+    with warnings.catch_warnings(action="ignore"):
+        assert ranked.add(LogisticRegression(C=1e-3)).defensible
 
 
 def test_failed_fits_are_counted_and_none_defensible_is_a_result(tmp_path):
@@ -166,7 +171,8 @@ def test_the_standard_error_of_accuracy_is_near_the_binomial_one():
 def test_a_frozen_baseline_is_not_refitted_and_any_object_that_predicts_can_be_added():
     X, y = numbers(flip_y=0.4)
     memorised = DecisionTreeClassifier().fit(X, y)
-    assert xhack.Audit(X, y, baseline=FrozenEstimator(memorised), **SMALL).baseline.score == 1
+    with pytest.warns(UserWarning, match="far above a random forest"):
+        assert xhack.Audit(X, y, baseline=FrozenEstimator(memorised), **SMALL).baseline.score == 1
     audit = xhack.Audit(X, y, baseline=memorised, score="roc_auc", **SMALL)
     assert audit.baseline.score < 0.9
 
@@ -174,7 +180,7 @@ def test_a_frozen_baseline_is_not_refitted_and_any_object_that_predicts_can_be_a
         classes_ = (0, 1)
         predict, predict_proba = memorised.predict, memorised.predict_proba
 
-    with pytest.warns(UserWarning, match="far above the baseline"):
+    with pytest.warns(UserWarning, match="far above a random forest"):
         assert audit.add(Plain()).score == 1
 
 
@@ -198,6 +204,10 @@ def test_repeated_rows_and_identifiers_are_pointed_out(loans):
         xhack.Audit(pd.concat([X, X]), pd.concat([y, y]))
     with pytest.warns(UserWarning, match="'row' looks like an identifier"):
         xhack.Audit(X.assign(row=np.arange(240)), y)
+    with pytest.warns(UserWarning, match="mostly from 'copy'"):
+        assert xhack.Audit(X.assign(copy=y), y, **SMALL).baseline.score == 1
+    with pytest.warns(UserWarning, match="counts 'repaid', the commoner class"):
+        xhack.Audit(X, y.where(y.index % 2 == 0, "repaid"), score="f1")
 
 
 @pytest.mark.parametrize(
@@ -209,6 +219,9 @@ def test_repeated_rows_and_identifiers_are_pointed_out(loans):
         (lambda X, y: {"X": X.assign(on=pd.Timestamp(0))}, "'on' holds datetime"),
         (lambda X, y: {"X": X.assign(code=[1, "a"] * 120)}, "mixed"),
         (lambda X, y: {"X": X[["debt", "debt"]]}, "appears twice"),
+        (lambda X, y: {"X": X.sort_values("debt")}, "same index in different orders"),
+        (lambda X, y: {"y": "outcome"}, "not name a column"),
+        (lambda X, y: {"score": accuracy_score}, "make_scorer"),
         (lambda X, y: {"y": y[:-1]}, "one label for each"),
         (lambda X, y: {"y": y.where(y.index != 7)}, "position 7"),
         (lambda X, y: {"y": ["a"] * 240}, "only one class"),

@@ -80,8 +80,24 @@ def test_a_space_around_a_file_varies_its_settings(loans, tmp_path, library):
     )
     assert len({t.share[0] for t in trials}) == 8
     swapped = xhack.load_model(tmp_path / "m.json", ["repaid", "default"])
-    with pytest.warns(UserWarning, match="were its classes in this order"):
+    with pytest.warns(UserWarning, match="classes in reverse order"):
         audit.add(swapped)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "doubt"),
+    [
+        (PREPARED["categories"], "values of 'region' for gaps, such as 'South'"),
+        (PREPARED["dummies"], "'region_south' matches no row"),
+    ],
+)
+def test_values_that_the_model_never_saw_are_pointed_out(loans, tmp_path, prepare, doubt):
+    X, y = loans()
+    trained("lightgbm", "Classifier", prepare(X), y == "repaid", tmp_path / "m.txt")
+    model = xhack.load_model(tmp_path / "m.txt", ["default", "repaid"])
+    assert model.doubts(X) == []
+    with pytest.warns(UserWarning, match=doubt):
+        xhack.Audit(X.replace("south", "South"), y, n_explain=4).shap_values(model)
 
 
 def test_a_space_around_a_pipeline_reaches_its_steps():

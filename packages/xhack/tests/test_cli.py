@@ -91,6 +91,9 @@ def test_the_authors_model_sets_the_bar_and_is_checked(table):
     assert "part" not in audit["features"]
     check = facts("check", *given, "--feature", "debt", "--score", "f1")
     assert (check["value"], check["score"]) == (author["features"]["debt"]["share"], "f1")
+    text = run("check", *given, "--feature", "income", "--claim", "rank>=3").stdout
+    assert "the probability of 'repaid'" in text
+    assert "(author) has rank 1, against the claim" in text
 
 
 def test_a_file_saved_otherwise_is_the_same_data(table):
@@ -121,6 +124,7 @@ def test_missing_labels_are_refused_or_dropped(table):
         (["audit", "--feature-group", "debt"], "NAME=COL,COL"),
         (["check", "--feature", "debt"], "give --value, --claim or --model"),
         (["check", "--feature", "debt", "--value", "1", "--claim", "rank<2"], "goes without"),
+        (["check", "--feature", "debt", "--claim", "rank<2", "--claim", "slope>0"], "one --claim"),
         (["search", "--feature", "age"], "feature 'age'"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from types import MappingProxyType
@@ -20,7 +19,7 @@ from ._pipelines import Pipelines, SpaceFunction
 from ._problem import Problem
 from ._rows import Positions, draw_rows, split_rows
 from ._search import Goal, Search
-from ._table import Feature, FeatureGroups, Table
+from ._table import Feature, FeatureGroups, Table, check_alignment
 from ._target import Scorer, Target
 from ._trial import Trial
 from ._walks import Floats
@@ -70,6 +69,7 @@ class Audit:
         )
         if not isinstance(tolerance, int | float) or not 0 <= tolerance < math.inf:
             raise InputError(f"the tolerance must be a number from 0 up, not {tolerance!r:.40}")
+        check_alignment(X, y=y, split=split, row_groups=row_groups)
         table = self._table = Table(X, feature_groups)
         target = Target(y, len(table), task or _task_of(baseline), target_class, score)
         rows = split_rows(target, split, row_groups, seed)
@@ -80,7 +80,6 @@ class Audit:
         pipelines = Pipelines(space, self._problem)
         table.warn_of_leaks(target.y, rows_are_grouped=row_groups is not None)
         self._ledger = Ledger(pipelines, baseline, float(tolerance), storage)
-        self._split_is_given = split is not None
 
     @property
     def features(self) -> list[str]:
@@ -142,6 +141,8 @@ class Audit:
 
     def ranges(self, objective: str = "share") -> pd.DataFrame:
         """A row for each feature: `min`, `p05`, `median`, `p95` and `max` over those pipelines."""
+        if not self._ledger.surveyed():
+            raise InputError("there are no ranges before a survey: call survey first")
         return self._ledger.ranges(choose("objective", objective, OBJECTIVES))
 
     def pareto(
@@ -156,15 +157,7 @@ class Audit:
 
         A fitted one is taken as it is; another is fitted on the training rows.
         """
-        trial = self._ledger.add(estimator, name)
-        error = self._ledger.standard_error() or math.inf
-        if not self._split_is_given and trial.score > self.baseline.score + 3 * error:
-            warnings.warn(
-                f"{trial.family} scores {trial.score:.3f}, far above the baseline: if it was "
-                "trained on the audit's validation rows, give its author's split",
-                stacklevel=2,
-            )
-        return trial
+        return self._ledger.add(estimator, name)
 
     def refit(self, trial: Trial) -> Any:
         """The fitted estimator. Its `xhack_record_` tells from how many pipelines it was chosen."""

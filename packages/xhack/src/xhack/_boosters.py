@@ -25,14 +25,16 @@ def load_model(path: str | PathLike[str], classes: Sequence[Any] | None = None) 
     file = _booster_files.read(path)
     labels = list(range(file.n_classes)) if classes is None else np.asarray(classes).tolist()
     if len(set(labels)) != file.n_classes or len(labels) != file.n_classes:
-        raise InputError(f"{path} predicts {file.n_classes or 'no'} classes, not {labels!r:.60}")
+        predicted = f"{file.n_classes} classes" if file.n_classes else "a quantity"
+        given = f"{labels!r:.60}" if len(labels) <= 20 else f"{len(labels):,} different values"
+        raise InputError(f"{path} predicts {predicted}, not {given}")
     inputs = {"n": file.n_inputs, "names": file.names, "categories": file.categories}
     kind = BoosterClassifier if file.n_classes else BoosterRegressor
     model = kind(file.library, inputs, labels, file.fixed, **file.varied)
     return model.with_booster(file.booster)
 
 
-class _Booster(BaseEstimator):
+class Booster(BaseEstimator):
     def __init__(
         self,
         library: str,
@@ -88,6 +90,24 @@ class _Booster(BaseEstimator):
             lightgbm.train(settings | {"force_row_wise": True}, rows, self.n_estimators)
         )
 
+    def doubts(self, X: Any) -> list[str]:
+        """Signs that this table is not prepared as the author's was. The audit warns of them."""
+        found, columns = [], _columns(X, self.inputs)
+        names = self.inputs["names"] if isinstance(X, pd.DataFrame) else None
+        if not names and isinstance(X, pd.DataFrame):
+            order = f"{list(X.columns)!r:.120}"
+            found.append(f"the model's columns have no names, so they are taken to be {order}")
+        for position, column in enumerate(columns):
+            known = self.inputs["categories"].get(position)
+            if known is not None and (unseen := column.notna() & ~column.isin(known)).any():
+                found.append(
+                    f"the model takes {unseen.sum():,} values of {column.name!r} for gaps, such as "
+                    f"{column[unseen].iloc[0]!r:.40}: it knows {known!r:.80}"
+                )
+            elif names and column.name is None and not column.any():
+                found.append(f"the model's indicator {names[position]!r} matches no row")
+        return found
+
     def _output(self, X: Any) -> Floats:
         matrix = _matrix(X, self.inputs)
         if self.library == "lightgbm":
@@ -100,7 +120,7 @@ class _Booster(BaseEstimator):
         return np.asarray(output, np.float64)
 
 
-class BoosterClassifier(ClassifierMixin, _Booster):
+class BoosterClassifier(ClassifierMixin, Booster):
     def predict_proba(self, X: Any) -> Floats:
         output = self._output(X)
         by_label = np.column_stack([1 - output, output]) if output.ndim == 1 else output
@@ -110,23 +130,27 @@ class BoosterClassifier(ClassifierMixin, _Booster):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
-class BoosterRegressor(RegressorMixin, _Booster):
+class BoosterRegressor(RegressorMixin, Booster):
     def predict(self, X: Any) -> Floats:
         return self._output(X)
 
 
 def _matrix(X: Any, inputs: dict[str, Any]) -> Floats:
+    found = enumerate(_columns(X, inputs))
+    return np.column_stack([_numbers(column, inputs["categories"].get(i)) for i, column in found])
+
+
+def _columns(X: Any, inputs: dict[str, Any]) -> list["pd.Series[Any]"]:
+    """The model's inputs, in its order. Indicators have no name."""
     frame = pd.DataFrame(X)
     if inputs["names"] and isinstance(X, pd.DataFrame):
         columns = {_spelled(name): frame[name] for name in frame}
-        found = [_named(name, columns) for name in inputs["names"]]
-    elif frame.shape[1] == inputs["n"]:
-        found = [column for _, column in frame.items()]
-    else:
+        return [_named(name, columns) for name in inputs["names"]]
+    if frame.shape[1] != inputs["n"]:
         raise InputError(
             f"the model takes {inputs['n']} unnamed columns, and the table has {frame.shape[1]}"
         )
-    return np.column_stack([_numbers(c, inputs["categories"].get(i)) for i, c in enumerate(found)])
+    return [column for _, column in frame.items()]
 
 
 def _spelled(name: object) -> str:
@@ -146,7 +170,7 @@ def _named(name: str, columns: dict[str, "pd.Series[Any]"]) -> "pd.Series[Any]":
             matches = [_spelled(value) == wanted for value in distinct]
             return pd.Series(np.array([*matches, wanted == "nan"])[codes])
         if re.fullmatch(r"-?\d+(\.\d+)?", wanted):
-            return column == float(wanted)
+            return (column == float(wanted)).rename(None)
     raise not_found("the model's column", name, "the table", list(columns))
 
 

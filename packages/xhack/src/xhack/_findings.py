@@ -23,6 +23,7 @@ def counts(ledger: Ledger, trials: Sequence[Trial]) -> Facts:
     baseline = {**_scores(ledger.baseline), "score_se": ledger.standard_error()}
     return {
         "score": ledger.settings["score"],
+        "target_class": ledger.settings["target_class"],
         "tolerance": ledger.tolerance,
         "baseline": baseline,
         "n_trials": len(trials),
@@ -85,6 +86,14 @@ def about_claim(ledger: Ledger, claim: Claim) -> Facts:
     against = _claims.counter_example(claim, [*defensible, *searched])
     ranges = ledger.ranges(claim.objective).iloc[claim.feature].to_dict()
     counter = against and rechecked(ledger, against, claim.feature)
+    facts["added"] = [
+        {
+            **_scores(trial),
+            **_values(trial, claim.feature),
+            "holds": None if claim.is_value else claim.holds(trial),
+        }
+        for trial in ledger.added
+    ]
     return {**facts, "range": ranges, "counter_example": counter}
 
 

@@ -1,7 +1,6 @@
 """What an audit knows: its baseline, its stored trials, and facts worked out once."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
@@ -92,12 +91,7 @@ class Ledger:
     @cached_property
     def baseline(self) -> Trial:
         trial = self.bar.trial("baseline", 0, {}, self._measured_baseline, len(self.features))
-        if trial.score <= (blind := _outside.blind_score(self.problem)):
-            warnings.warn(
-                f"the baseline's {self.settings['score']}, {trial.score:.3f}, is no better than "
-                f"the {blind:.3f} of ignoring the input, so being as good means little",
-                stacklevel=4,
-            )
+        _outside.warn_of_a_doubtful_score(self.problem, trial, came_fitted=self._baseline.is_fitted)
         return trial
 
     def surveyed(self) -> list[Trial]:
@@ -123,20 +117,15 @@ class Ledger:
 
     def add(self, estimator: Any, name: str | None) -> Trial:
         with _outside.blaming("the model"):
-            fitted = self.problem.fit(
-                _outside.outside_candidate(self.problem, estimator, "the model")
-            )
+            given = _outside.outside_candidate(self.problem, estimator, "the model")
+            fitted = self.problem.fit(given)
             measured = msgspec.structs.replace(
                 self.problem.measure(fitted), family=name or fitted.family
             )
         trial = self.bar.trial("added", len(self.added), {}, measured, len(self.features))
         self.added[trial] = fitted
-        if trial.score <= _outside.blind_score(self.problem) < self.baseline.score:
-            warnings.warn(
-                f"{trial.family} scores {trial.score:.3f}, no better than ignoring the input: were "
-                "its classes in this order, and its columns prepared in this way?",
-                stacklevel=3,
-            )
+        if (trial.score, trial.test_score) != (self.baseline.score, self.baseline.test_score):
+            _outside.warn_of_a_doubtful_score(self.problem, trial, came_fitted=given.is_fitted)
         return trial
 
     def candidate(self, trial: Trial) -> Candidate:

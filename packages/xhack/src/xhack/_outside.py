@@ -1,7 +1,8 @@
 """Models from outside the space: the baseline, and those that the user adds."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from assaykit import InputError
 
+from ._boosters import Booster
 from ._pipelines import check_estimator, family_of
 from ._plan import fingerprint
 from ._problem import Candidate, Problem, one_line, steady
 from ._rows import draw_rows
-from ._trial import importances, shares
+from ._trial import Trial, importances, shares
 
 N_ROW_DRAWS = 5
 N_JACKKNIFE_GROUPS = 30
+
+_USERS_ERRORS = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 
 
 def baseline_candidate(problem: Problem, estimator: Any) -> Candidate:
@@ -45,6 +49,9 @@ def outside_candidate(problem: Problem, model: Any, role: str) -> Candidate:
     check_estimator(model, target.is_regression, role)
     if not _is_fitted(model):
         return Candidate(model, family_of(model))
+    if isinstance(model, Booster):
+        for doubt in model.doubts(problem.table.given(problem.table.frame)):
+            warnings.warn(doubt, stacklevel=1)
     known = getattr(model, "classes_", None)
     if target.is_regression and known is not None:
         raise InputError(f"{role} is a classifier, but the task is regression")
@@ -74,8 +81,33 @@ def blaming(role: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
+    except _USERS_ERRORS as error:
         raise InputError(f"{role} cannot be used on this table: {one_line(error)}") from error
+
+
+def warn_of_a_doubtful_score(problem: Problem, trial: Trial, *, came_fitted: bool) -> None:
+    """Too low to mean anything, or too high to be honest."""
+    name = "the baseline" if trial.origin == "baseline" else f"the model ({trial.family})"
+    scores, doubt = f"{name} scores {trial.score:.3f}", None
+    if trial.score <= (blind := blind_score(problem)):
+        doubt = f"{scores}, no better than the {blind:.3f} of ignoring the input"
+        doubt += (
+            ": are its classes in reverse order, or its columns prepared otherwise?" * came_fitted
+        )
+    elif came_fitted:
+        forest = problem.fit(baseline_candidate(problem, None))
+        with suppress(*_USERS_ERRORS):  # a user's own scorer may need the original columns
+            usual = problem.score(forest, problem.rows["validation"])
+            if trial.score > usual + 3 * (standard_error(problem, forest) or np.inf):
+                doubt = (
+                    f"{scores}, far above a random forest's {usual:.3f}: was it trained on the "
+                    "audit's validation rows? Give its author's split"
+                )
+    elif min(trial.score, trial.test_score) == 1 and trial.share.max() > 0.5:
+        feature = problem.table.features[trial.share.argmax()]
+        doubt = f"{scores}, mostly from {feature!r}: does that column give the target away?"
+    if doubt:
+        warnings.warn(doubt, stacklevel=4)
 
 
 def blind_score(problem: Problem) -> float:
@@ -85,7 +117,7 @@ def blind_score(problem: Problem) -> float:
         return problem.score(
             problem.fit(Candidate(dummy, "", encoded=True)), problem.rows["validation"]
         )
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError):  # a user's own scorer
+    except _USERS_ERRORS:  # a user's own scorer
         return -np.inf
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.trial import FrozenTrial
+from sklearn.base import RegressorMixin
 from sklearn.pipeline import Pipeline
 
 from assaykit import InputError
@@ -93,6 +94,8 @@ def family_of(estimator: Any) -> str:
 def check_estimator(estimator: Any, is_regression: bool, role: str) -> None:
     if isinstance(estimator, type) or not hasattr(estimator, "predict"):
         raise InputError(f"{role} must be an estimator with `predict`, not {estimator!r:.40}")
+    if not is_regression and isinstance(estimator, RegressorMixin):
+        raise InputError(f"{role} is a regressor, and the target has classes: see the task option")
     if not is_regression and not hasattr(estimator, "predict_proba"):
         raise InputError(
             f"{role}, {family_of(estimator)}, gives no probabilities: wrap a classifier in "

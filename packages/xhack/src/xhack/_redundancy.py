@@ -15,7 +15,7 @@ from ._choices import whole
 from ._problem import Problem, steady
 from ._rows import split_rows
 from ._space import MAX_CATEGORIES
-from ._table import FeatureGroups, Table
+from ._table import FeatureGroups, Table, check_alignment
 from ._target import Scorer, Target
 from ._walks import Floats
 
@@ -41,6 +41,7 @@ def redundancy(
     that is avoided. `substitutes` are the features that those trees lean on. `score_lost` is the
     validation score that a random forest loses when it is refitted without the feature.
     """
+    check_alignment(X, y=y)
     table, seed = Table(X, feature_groups), whole("seed", seed, 0, 2**32 - 1)
     target = Target(y, len(table), task, None, score)
     problem = Problem(table, target, split_rows(target, None, None, seed), "batched", seed)

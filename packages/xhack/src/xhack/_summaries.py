@@ -27,7 +27,10 @@ def counts_sentences(facts: Facts) -> list[str]:
         "" if baseline["score_se"] is None else f" ± {baseline['score_se']:.3f} (standard error)"
     )
     failed = f", {facts['n_failed']} failed" if facts["n_failed"] else ""
+    label = facts["target_class"]
+    explained = "the prediction" if label is None else f"the probability of {label!r}"
     return [
+        f"SHAP values are of {explained}.",
         f"Baseline ({baseline['family']}): {facts['score']} {baseline['score']:.3f}{error}, "
         f"{baseline['test_score']:.3f} on test.",
         f"{facts['n_trials']} pipelines tried{failed}: {facts['n_defensible']} defensible (at most "
@@ -74,8 +77,14 @@ def added_sentence(model: Facts) -> str:
 def claim_sentences(facts: Facts) -> list[str]:
     m, objective = facts["n_defensible"], facts["objective"]
     head = f"{facts['feature']}: {facts['claim']} is {facts['verdict']}"
+    added = [
+        f"The added model ({model['family']}) has {objective} {number(model[objective], objective)}"
+        + {None: ".", True: ", and meets the claim.", False: ", against the claim."}[model["holds"]]
+        for model in facts["added"]
+    ]
     if not m:
-        return [f"{head}: no surveyed pipeline is defensible."]
+        advice = "Try more, a wider tolerance or another space."
+        return [f"{head}: no surveyed pipeline is defensible. {advice}", *added]
     low, high = (number(facts["range"][end], objective) for end in ("min", "max"))
     if facts["survival"] is None:
         where = f"It lies at percentile {facts['percentile']:.0f} of {m} defensible pipelines"
@@ -92,7 +101,7 @@ def claim_sentences(facts: Facts) -> list[str]:
         sentences.append(
             f"Counter-example: {pipeline_sentence(facts['counter_example'], objective)}"
         )
-    return sentences
+    return [*sentences, *added]
 
 
 def family_rows(claim: Facts) -> Rows:

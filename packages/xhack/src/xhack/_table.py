@@ -84,6 +84,18 @@ class Table:
                 warnings.warn(f"column {name!r} looks like an identifier: drop it", stacklevel=4)
 
 
+def check_alignment(X: Any, **by_row: Any) -> None:
+    """Rows are paired by position, which is wrong if only one side has been sorted."""
+    for name, values in by_row.items():
+        if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+            ours, theirs = X.index, values.index
+            if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
+                raise InputError(
+                    f"X and {name} have the same index in different orders: pass "
+                    f"{name}.loc[X.index], or {name}.to_numpy() to pair them by position"
+                )
+
+
 def plain_columns(X: Any, is_categorical: Sequence[bool]) -> pd.DataFrame:
     """Columns by position, as float64 or text, with NaN for every kind of gap."""
     columns = {}

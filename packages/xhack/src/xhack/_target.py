@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from inspect import isfunction
 from typing import Any, cast
 
 import numpy as np
@@ -85,8 +86,16 @@ class Target:
 
     def _scorer(self, score: str | Scorer) -> Scorer:
         if callable(score):
+            if getattr(score, "__module__", "").startswith("sklearn.metrics") and isfunction(score):
+                raise InputError(f"{score.__name__} is a metric: wrap it in make_scorer")
             return score
         if score in _ONE_CLASS_METRICS and len(self.classes) == 2:
+            if np.mean(self.y == self.target_class) > 0.5:
+                warnings.warn(
+                    f"{score} counts {self.target_class!r}, the commoner class, as positive: name "
+                    "the other as the target class if you mean it",
+                    stacklevel=4,
+                )
             metric, method = _ONE_CLASS_METRICS[score]
             scorer: Scorer = metrics.make_scorer(
                 metric, response_method=method, pos_label=self.target_class
@@ -98,6 +107,8 @@ class Target:
 
 
 def _checked(y: Any, n_rows: int) -> NDArray[Any]:
+    if isinstance(y, str):
+        raise InputError(f"y must hold the labels, not name a column: pass X.pop({y!r:.40})")
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must hold one label for each of {n_rows:,} rows, not {values.shape}")

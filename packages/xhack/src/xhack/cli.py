@@ -73,7 +73,13 @@ def audit(
 @click.option(
     "--objective", type=click.Choice(OBJECTIVES), help="What the value is; by default a share."
 )
-@click.option("--claim", metavar="TEXT", help="A statement, such as 'rank<=3' or 'slope>0'.")
+@click.option(
+    "--claim",
+    "claims",
+    multiple=True,
+    metavar="TEXT",
+    help="A statement, such as 'rank<=3' or 'slope>0'.",
+)
 @_survey_option
 @cli.html_option
 @_options.audit_options
@@ -81,7 +87,7 @@ def check(
     feature: str,
     value: float | None,
     objective: str | None,
-    claim: str | None,
+    claims: list[str],
     trials: int,
     html: Path | None,
     **options: Any,
@@ -90,6 +96,9 @@ def check(
     from . import _claims, _findings, _summaries, _trial
     from ._audit import ledger_of
 
+    if len(claims) > 1:
+        raise InputError("check takes one --claim; audit takes several")
+    claim = claims[0] if claims else None
     if claim is not None and (value is not None or objective):
         raise InputError("--claim goes without --value and --objective")
     if claim is None and value is None and not options["model"]:
