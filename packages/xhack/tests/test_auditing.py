@@ -169,7 +169,7 @@ def test_the_standard_error_of_accuracy_is_near_the_binomial_one():
 
 
 def test_a_frozen_baseline_is_not_refitted_and_any_object_that_predicts_can_be_added():
-    X, y = numbers(flip_y=0.4)
+    X, y = numbers(600, flip_y=0.4)
     memorised = DecisionTreeClassifier().fit(X, y)
     with pytest.warns(UserWarning, match="far above a random forest"):
         assert xhack.Audit(X, y, baseline=FrozenEstimator(memorised), **SMALL).baseline.score == 1
