@@ -1,0 +1,10 @@
+from ._base import BaseDetector as BaseDetector
+from ._base import base_detector as base_detector
+from ._detector import Detector as Detector
+from ._evaluation import evaluate as evaluate
+from ._heads import ConceptHeads as ConceptHeads
+from ._lint import lint as lint
+from ._model_detector import ModelDetector as ModelDetector
+from ._network import MLN as MLN
+from ._search import search as search
+from ._table import rules_from_table as rules_from_table

@@ -1,0 +1,149 @@
+"""Eleven base detectors behind one interface."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from assaykit.arrays import load_arrays, save_arrays
+from assaykit.errors import InputError
+
+from ._base_scores import METHODS, State
+from ._checks import Floats, as_array, as_floats, choice, number, same_length, slices, whole
+
+FORMAT = "mlnood.base/1"
+
+_OPTIONS: dict[str, Callable[[Any], float | None]] = {
+    "k": lambda k: whole(k, "k", 1),
+    "d": lambda d: None if d is None else whole(d, "d", 0),
+    "percentile": lambda percentile: number(percentile, "percentile", 0, 100),
+    "p": lambda p: number(p, "p", 0, 1),
+}
+
+
+@dataclass(frozen=True)
+class StoredBase:
+    name: str
+    options: dict[str, int | float | None]
+    widths: dict[str, int]
+
+
+class BaseDetector:
+    """What `base_detector` returns. Each takes the arrays that it needs, and ignores the rest."""
+
+    def __init__(self, name: str, **options: Any) -> None:
+        self.name = choice(name, "base detector", list(METHODS))
+        self._method = METHODS[name]
+        for option in options.keys() - self._method.options.keys():
+            has = ", ".join(self._method.options) or "none"
+            raise InputError(f"{name} has no option {option!r} (it has {has})")
+        merged = {**self._method.options, **options}
+        self.options = {key: _OPTIONS[key](value) for key, value in merged.items()}
+        self._state: State = {}
+        self._widths: dict[str, int] = {}
+
+    def fit(
+        self,
+        *,
+        logits: Any = None,
+        features: Any = None,
+        y: Any = None,
+        weight: Any = None,
+        bias: Any = None,
+    ) -> Self:
+        """Take statistics from training rows. `weight` is the last layer's, (classes, features)."""
+        if self._method.fit:
+            given = {"logits": logits, "features": features, "y": y, "weight": weight, "bias": bias}
+            arrays = self._checked(given, self._method.fits_on)
+            if len(arrays["features"]) < 2:
+                raise InputError(f"{self.name} needs at least 2 training rows")
+            self._state = self._method.fit(**arrays, **self.options)
+            self._widths = {key: arrays[key].shape[1] for key in self._method.scores_on}
+        return self
+
+    def score(self, *, logits: Any = None, features: Any = None) -> Floats:
+        """One score a row, higher for more unusual.
+
+        For `ensemble`, `logits` is a mapping or a list with those of every predictor.
+        """
+        if self.name != "ensemble":
+            return self._score({"logits": logits, "features": features})
+        each = list(logits.values()) if isinstance(logits, Mapping) else logits
+        if not isinstance(each, list | tuple) or not each:
+            raise InputError("ensemble needs logits as a mapping or list, one array a predictor")
+        scores = {f"predictor {i}": self._score({"logits": one}) for i, one in enumerate(each)}
+        same_length({name: len(column) for name, column in scores.items()})
+        return np.asarray(np.mean(list(scores.values()), axis=0))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """The statistics, as safetensors."""
+        save_arrays(path, FORMAT, self._fitted, vars(self._stored()))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        return cls._restore(*load_arrays(path, FORMAT, StoredBase), path)
+
+    @property
+    def _fitted(self) -> State:
+        if self._method.fit and not self._state:
+            raise InputError(f"{self.name} is not fitted: call fit with training rows first")
+        return self._state
+
+    def _score(self, given: dict[str, Any]) -> Floats:
+        state, arrays = self._fitted, self._checked(given, self._method.scores_on)
+        for key, width in self._widths.items():
+            if (found := arrays[key].shape[1]) != width:
+                raise InputError(f"{self.name} was fitted on {key} of width {width}, not {found}")
+        scores = np.empty(len(arrays[self._method.scores_on[0]]))
+        for part in slices(len(scores), 4096):
+            scores[part] = self._method.score(state, **{k: a[part] for k, a in arrays.items()})
+        return scores
+
+    def _checked(self, given: dict[str, Any], needed: tuple[str, ...]) -> dict[str, Any]:
+        if missing := [key for key in needed if given[key] is None]:
+            raise InputError(f"{self.name} needs {' and '.join(missing)}")
+        if "logits" in needed and isinstance(given["logits"], Mapping):
+            raise InputError(f"{self.name} takes the logits of one classifier, not a mapping")
+        arrays = {
+            key: as_floats(given[key], key, 1 if key == "bias" else 2)
+            for key in needed
+            if key != "y"
+        }
+        if "y" in needed:
+            arrays["y"] = as_array(given["y"], "y")
+            if arrays["y"].ndim != 1:
+                raise InputError(f"y must hold one label a row, not shape {arrays['y'].shape}")
+        same_length({key: len(arrays[key]) for key in needed if key not in ("weight", "bias")})
+        if "logits" in arrays and arrays["logits"].shape[1] < 2:
+            raise InputError("logits need a column for each class; for a lone logit x, give [0, x]")
+        if "weight" in arrays:
+            shape = len(arrays["bias"]), arrays["features"].shape[1]
+            if (found := arrays["weight"].shape) != shape:
+                raise InputError(f"weight must be (classes, features), {shape}, not {found}")
+        return arrays
+
+    def _stored(self) -> StoredBase:
+        return StoredBase(self.name, self.options, self._widths)
+
+    @classmethod
+    def _restore(cls, state: State, stored: StoredBase, path: object) -> Self:
+        try:
+            detector = cls(stored.name, **stored.options)
+            detector._state, detector._widths = state, stored.widths
+            method = detector._method
+            trial = {key: np.ones((1, stored.widths.get(key, 2))) for key in method.scores_on}
+            as_floats(detector._score(trial), "a trial score", 1)
+        except (ValueError, LookupError, TypeError, MemoryError) as error:
+            raise InputError(f"{path} is damaged: its base detector fails ({error})") from None
+        return detector
+
+
+def base_detector(name: str, **options: Any) -> BaseDetector:
+    """An unfitted base detector.
+
+    From logits: `msp`, `maxlogit`, `energy`, `entropy`, `ensemble`. From features: `mahalanobis`,
+    `knn` (option `k`), `vim` (`d`), `react` (`percentile`), `dice` (`p`), `she`.
+    """
+    return BaseDetector(name, **options)

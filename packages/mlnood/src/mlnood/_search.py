@@ -1,0 +1,127 @@
+"""Finding rules that tell known inputs from auxiliary outliers."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from assaykit.errors import InputError
+from assaykit.progress import counter
+
+from ._candidates import candidates
+from ._checks import MIN_ROWS, Floats, Ints, choice, number, whole
+from ._choices import SEARCH_CONNECTIVES, STRATEGIES
+from ._detector import Detector, digest
+from ._formula import to_text
+from ._network import L2
+from ._schema import Concepts
+from ._selection import Rows, Selection
+from ._tail import fit_tail
+
+
+@dataclass(frozen=True)
+class Step:
+    """The selection AUROC after adding `rule`. The first step, with no rule, is the start."""
+
+    rule: str | None
+    auroc: float
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """`selection_auroc` chose the rules and so flatters them: evaluate on other outliers."""
+
+    rules: list[str]
+    history: list[Step]
+    selection_auroc: float
+    n_candidates: int
+
+
+def search(
+    concepts: Concepts,
+    z_in: Any,
+    z_out: Any,
+    *,
+    base_in: Any = None,
+    base_out: Any = None,
+    depth: int = 2,
+    min_gain: float = 0.01,
+    strategy: str = "best",
+    seed: int = 0,
+    connectives: Iterable[str] = ("->",),
+    dist: str = "genextreme",
+    l2: float = L2,
+) -> SearchResult:
+    """Add rules of up to `depth` atoms while one raises the AUROC by more than `min_gain`.
+
+    For every candidate the weights are refitted on a random half of `z_in`, and the AUROC is
+    measured on the other half against `z_out`: of the fused score, if base scores are given.
+    `"best"` adds the best candidate, again and again. `"pass"` tries each once, in order.
+    """
+    reader = Detector([], concepts, dist=dist, l2=l2)
+    schema, min_gain = reader.mln._schema, number(min_gain, "min_gain", 0, 1)
+    run = _add_best if choice(strategy, "strategy", STRATEGIES) == "best" else _pass_once
+    listed = [connectives] if isinstance(connectives, str) else connectives
+    joins = [choice(name, "connective", SEARCH_CONNECTIVES) for name in listed]
+    rows = _split(reader._read(z_in, base_in), reader._read(z_out, base_out), dist, seed)
+    formulas = candidates(schema, whole(depth, "depth", 1, 3), joins)
+    selection = Selection(formulas, schema, *rows, l2)
+    history = [Step(None, selection.auroc)]
+    history += [
+        Step(to_text(formulas[chosen], schema), selection.auroc)
+        for chosen in run(selection, range(len(formulas)), min_gain)
+    ]
+    rules = [step.rule for step in history if step.rule]
+    return SearchResult(rules, history, selection.auroc, len(formulas))
+
+
+def _split(
+    known: tuple[Ints, Floats | None], outliers: tuple[Ints, Floats | None], dist: str, seed: int
+) -> tuple[Ints, Rows, Rows]:
+    """The columns to fit on; and the known rows and the outliers to select on."""
+    (columns, base), (out_columns, out_base) = known, outliers
+    n, n_out = columns.shape[1], out_columns.shape[1]
+    if (base is None) != (out_base is None):
+        raise InputError("give base scores for both the known inputs and the outliers, or neither")
+    if n < 2 * MIN_ROWS or n_out < MIN_ROWS:
+        raise InputError(
+            f"a search needs at least {2 * MIN_ROWS} known rows and {MIN_ROWS} outliers, "
+            f"not {n} and {n_out}"
+        )
+    if digest(*known) == digest(*outliers):
+        raise InputError("the known inputs and the outliers are the same rows")
+    if min(n // 2, n_out) < 200:
+        warnings.warn("on so few rows, rules can pass min_gain by chance alone", stacklevel=3)
+    fit, select = np.array_split(np.random.default_rng(whole(seed, "seed", 0)).permutation(n), 2)
+    terms, out_terms = np.zeros(len(select)), np.zeros(n_out)
+    if base is not None and out_base is not None:
+        tail = fit_tail(base[fit], dist)
+        terms, out_terms = tail(base[select]), tail(out_base)
+    return columns.take(fit, axis=1), Rows(columns[:, select], terms), Rows(out_columns, out_terms)
+
+
+def _add_best(selection: Selection, pool: Sequence[int], min_gain: float) -> Iterable[int]:
+    remaining = list(pool)
+    while remaining:
+        merits = []
+        with counter(f"Rule {len(pool) - len(remaining) + 1}", len(remaining), unit="rule") as bar:
+            for candidate in remaining:
+                merits.append(selection.try_adding(candidate))
+                bar.update()
+        # A rule ties with its negation. Take the one with the positive weight: it is usually true.
+        best = max(range(len(merits)), key=lambda i: (merits[i][0], merits[i][1] > 0))
+        if merits[best][0] - selection.auroc <= min_gain:
+            return
+        selection.add(remaining[best])
+        yield remaining.pop(best)
+
+
+def _pass_once(selection: Selection, pool: Sequence[int], min_gain: float) -> Iterable[int]:
+    with counter("Candidates", len(pool), unit="rule") as bar:
+        for candidate in pool:
+            if selection.try_adding(candidate)[0] - selection.auroc > min_gain:
+                selection.add(candidate)
+                yield candidate
+            bar.update()
