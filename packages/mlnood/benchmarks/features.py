@@ -3,6 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch.nn import functional
 
 from assaykit import artifacts
 
@@ -25,20 +29,30 @@ def load(name: str, data: Path, work: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _extract(images: np.ndarray) -> np.ndarray:
-    import torch
-    import torchvision
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
-
-    model = torchvision.models.resnet18()  # timm's ResNet-18 has the same layers and names
-    model.load_state_dict(load_file(hf_hub_download(BACKBONE, "model.safetensors")))
-    model.fc = torch.nn.Identity()
-    model.eval().to(memory_format=torch.channels_last)
-    normalise = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    weights = load_file(hf_hub_download(BACKBONE, "model.safetensors"))
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     parts = []
     with torch.inference_mode():
         for batch in torch.from_numpy(images).split(32):
-            large = torch.nn.functional.interpolate(batch / 255, SIDE, mode="bicubic")
-            pixels = normalise(large.clamp(0, 1).expand(-1, 3, -1, -1))
-            parts.append(model(pixels.contiguous(memory_format=torch.channels_last)).numpy())
+            large = functional.interpolate(batch / 255, SIDE, mode="bicubic").clamp(0, 1)
+            pixels = ((large - mean) / std).contiguous(memory_format=torch.channels_last)
+            parts.append(_resnet18(weights, pixels).numpy())
     return np.concatenate(parts)
+
+
+def _resnet18(weights: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    """Written out, since timm needs torchvision, whose wheels each fit only one build of torch."""
+
+    def layer(x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
+        kernel = weights[f"{conv}.weight"]
+        x = functional.conv2d(x, kernel, None, stride, kernel.shape[-1] // 2)
+        keys = ("running_mean", "running_var", "weight", "bias")
+        return functional.batch_norm(x, *(weights[f"{norm}.{key}"] for key in keys))
+
+    x = functional.max_pool2d(layer(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for block in (f"layer{stage}.{number}" for stage in "1234" for number in "01"):
+        halves = f"{block}.downsample.0.weight" in weights
+        inner = layer(x, f"{block}.conv1", f"{block}.bn1", 2 if halves else 1).relu()
+        shortcut = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if halves else x
+        x = (layer(inner, f"{block}.conv2", f"{block}.bn2", 1) + shortcut).relu()
+    return x.mean(dim=(2, 3))

@@ -41,7 +41,12 @@ def run_demo(digits: Digits, seed: int) -> Demo:
                 # These networks really are more confident on noise than on digits.
                 warnings.filterwarnings("ignore", "the base scores' AUROC")
                 results[ood, name] = evaluate(
-                    detectors[name], z["test"], z[ood], base_in=s["test"], base_out=s[ood], seed=seed
+                    detectors[name],
+                    z["test"],
+                    z[ood],
+                    base_in=s["test"],
+                    base_out=s[ood],
+                    seed=seed,
                 )
     explained = detectors["msp"].explain(z["rotated"], scores["msp"]["rotated"])
     example = next(row for row in explained if row.outlier and row.violated)

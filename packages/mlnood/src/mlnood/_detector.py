@@ -122,7 +122,9 @@ class Detector:
         evidence, base_terms = self._terms(columns, scores)
         totals = (evidence + base_terms).tolist()
         rows = zip(totals, base_terms.tolist(), reasons(self.mln, columns), strict=True)
-        return [Explanation(total, total > self.threshold_, term, *why) for total, term, why in rows]
+        return [
+            Explanation(total, total > self.threshold_, term, *why) for total, term, why in rows
+        ]
 
     def save(self, path: str | PathLike[str]) -> None:
         """As JSON, with the schema and the rules."""

@@ -33,7 +33,9 @@ class Change:
     reduction: float
 
     def __str__(self) -> str:
-        return f"{self.concept}={self.new} instead of {self.old} would take off {self.reduction:.2f}"
+        return (
+            f"{self.concept}={self.new} instead of {self.old} would take off {self.reduction:.2f}"
+        )
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ class ConceptHeads:
     `rules_from_table`, whose results are the attributes `rules` and `concepts`.
     """
 
-    def __init__(self, table: Any, *, target: str = "class", hidden: int = 0, seed: int = 0) -> None:
+    def __init__(
+        self, table: Any, *, target: str = "class", hidden: int = 0, seed: int = 0
+    ) -> None:
         self._table = read_table(table, target)
         self.target, self.hidden = target, whole(hidden, "hidden", 0, 2**16)
         self.seed = whole(seed, "seed", 0)

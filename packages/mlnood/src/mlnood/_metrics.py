@@ -11,7 +11,9 @@ def auroc(known: Floats, outliers: Floats) -> float:
     A search calls this for every candidate, where scikit-learn's would take most of the time.
     """
     ranked, probes = np.sort(known), np.sort(outliers)
-    twice_below = ranked.searchsorted(probes, "left").sum() + ranked.searchsorted(probes, "right").sum()
+    twice_below = (
+        ranked.searchsorted(probes, "left").sum() + ranked.searchsorted(probes, "right").sum()
+    )
     return float(twice_below / (2 * len(known) * len(outliers)))
 
 

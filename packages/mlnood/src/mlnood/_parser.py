@@ -50,7 +50,9 @@ def parse_rules(rules: str | Iterable[str], schema: Schema, source: str = "rules
 
 
 def _lines(rules: Any) -> Iterator[str]:
-    entries = rules if isinstance(rules, Iterable) and not isinstance(rules, str | Mapping) else [rules]
+    entries = (
+        rules if isinstance(rules, Iterable) and not isinstance(rules, str | Mapping) else [rules]
+    )
     for entry in entries:
         if not isinstance(entry, str):
             raise InputError(f"rules must be a list of strings; got {excerpt(repr(entry))}")

@@ -84,7 +84,7 @@ def _fit_family(x: Floats, name: str) -> tuple[float, str, list[float], list[flo
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            parameters = [float(value) for value in family.fit(sample)]
+            parameters = [float(value) for value in _maximum_likelihood(sample, name)]
         except (stats.FitError, ValueError, ArithmeticError):
             return None
         gaps = family.cdf(sample, *parameters) - (np.arange(len(sample)) + 0.5) / len(sample)
@@ -92,6 +92,21 @@ def _fit_family(x: Floats, name: str) -> tuple[float, str, list[float], list[flo
     if not np.abs(gaps).max() < _WORST_MISFIT:
         return None
     return 1 / (12 * len(sample)) + float(gaps @ gaps), name, parameters, ends
+
+
+def _maximum_likelihood(x: Floats, name: str) -> Any:
+    family = getattr(stats, name)
+    if name != "genextreme":
+        return family.fit(x)
+    # Saturated softmax scores pile up against their lower bound over many orders of magnitude.
+    # SciPy's own start misses that, so a heavy tail through the quartiles is a second choice.
+    low, middle, high = np.quantile(x, [0.25, 0.5, 0.75]) - x[0]
+    if low > 0 and high > 5 * low:
+        shape = np.log(high / low) / np.log(np.log(4) / np.log(4 / 3))
+        span = middle * np.log(2) ** shape
+        bound = x[0] - 1e-3 * low
+        return family.fit(x, -shape, loc=bound + span, scale=shape * span)
+    return family.fit(x)
 
 
 def _ranks(x: Floats) -> tuple[list[float], list[float]]:

@@ -1,0 +1,120 @@
+"""The commands' files: a schema, rules, predictions and a table of classes."""
+
+import unicodedata
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from assaykit._decoding import read_text
+from assaykit.cli import note
+from assaykit.errors import InputError, excerpt
+from assaykit.items import read_records
+from assaykit.records import Csv, fold, read_csv
+from assaykit.tables import to_frame
+
+from ._checks import Floats, Ints
+from ._formula import to_text
+from ._parser import parse_rules
+from ._schema import Concept, Schema
+
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Predictions:
+    z: Ints
+    base: Floats | None
+    table: Csv
+    ids: list[str] | None
+
+
+def read_schema(path: Path) -> Schema:
+    first, *more = islice(read_records(path, note=note), 2)
+    if more:
+        raise InputError(f'{path} must hold one JSON object, like {{"color": ["red", "blue"]}}')
+    try:
+        return Schema({_composed(name): _composed(v) for name, v in first.fields.items()})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _composed(value: Any) -> Any:
+    """Accents are encoded as in the text that is read from rules and CSV files."""
+    if isinstance(value, list):
+        return [_composed(item) for item in value]
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def read_rules(path: Path, schema: Schema) -> list[str]:
+    text, notes = read_text(path)
+    for message in notes:
+        note(message)
+    formulas = parse_rules(text, schema, str(path))
+    if not formulas:
+        raise InputError(f"{path} holds no rules")
+    return [to_text(formula, schema) for formula in formulas]
+
+
+def read_predictions(
+    path: Path, schema: Schema, base_column: str | None, decimal: Literal[".", ","] | None
+) -> Predictions:
+    table = read_csv(path, expect=schema.names)
+    for message in table.notes:
+        note(message)
+    names = [table.find(name) for name in schema.names]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path} has one column for two concepts that differ only in case")
+    z = np.column_stack(
+        [_indices(table, *pair) for pair in zip(names, schema.concepts, strict=True)]
+    )
+    others = {fold(name): name for name in table.columns if name not in names}
+    base_name = table.find(base_column) if base_column else others.get("base")
+    if base_name in names:
+        raise InputError(f"column {base_name!r} is a concept, so it cannot be the base score")
+    if unused := [name for name in others.values() if name not in (base_name, others.get("id"))]:
+        listed = ", ".join(map(excerpt, unused[:_MOST_NAMED])) + ", ..." * (
+            len(unused) > _MOST_NAMED
+        )
+        hint = "" if base_name else " (name a base score with --base-column)"
+        note(f"columns of {path} that play no part: {listed}{hint}")
+    base = _numbers(table, base_name, decimal) if base_name else None
+    return Predictions(z, base, table, table.columns[others["id"]] if "id" in others else None)
+
+
+def _indices(table: Csv, name: str, concept: Concept) -> Ints:
+    cells, index = table.columns[name], {}
+    for cell in dict.fromkeys(cells):
+        try:
+            index[cell] = concept.index(cell)
+        except InputError as error:
+            problem = f"cannot be used: {error}" if cell else "is empty"
+            raise table.error_at(name, cells.index(cell), problem) from None
+    return np.fromiter(map(index.__getitem__, cells), np.uint16, len(cells))
+
+
+def _numbers(table: Csv, name: str, decimal: Literal[".", ","] | None) -> Floats:
+    frame, _ = to_frame(table, [name], kinds={name: "number"}, decimal=decimal)
+    values = frame[name].to_numpy(np.float64)
+    if np.isnan(values).any():
+        raise table.error_at(name, int(np.isnan(values).argmax()), "is missing: give a base score")
+    return values
+
+
+def read_class_table(path: Path, target: str) -> tuple[dict[str, dict[str, list[str]]], str]:
+    """The table, and the file's spelling of `target`. `a|b` allows both; an empty cell, any."""
+    table = read_csv(path, expect=[target])
+    for message in table.notes:
+        note(message)
+    target, rows = table.find(target), {}
+    concepts = {n: c for n, c in table.columns.items() if n != target and n != "Unnamed: 0"}
+    for row, label in enumerate(table.columns[target]):
+        if not label or label in rows:
+            raise table.error_at(target, row, "is there twice" if label else "is empty")
+        rows[label] = {
+            name: [value.strip() for value in cells[row].split("|") if value.strip()]
+            for name, cells in concepts.items()
+        }
+    return rows, target
