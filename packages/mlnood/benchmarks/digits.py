@@ -25,9 +25,7 @@ def run() -> None:
     header("`dist`", *(f"`{base}`" for base in BASES))
     for dist in DISTS:
         row(f"`{dist}`", *(mean[base, dist] for base in BASES))
-    print(
-        f"\nFalse alarms: {mean['alarms', 'fit']}; fitted on training rows {mean['alarms', 'train']}"
-    )
+    print(f"\nFalse alarms: {mean['alarms', 'fit']}; on training rows {mean['alarms', 'train']}")
     gain = float(mean["Separate networks", "msp"]) - float(mean["None: the base alone", "msp"])
     verdict(f"Fused beats msp by at least 0.08 ({gain:.3f})", gain >= 0.08)
 

@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from assaykit._decoding import read_text
 from assaykit.cli import note
 from assaykit.errors import InputError, excerpt
 from assaykit.items import read_records
-from assaykit.records import Csv, fold, read_csv
+from assaykit.records import Csv, fold, read_csv, read_text
 from assaykit.tables import to_frame
 
 from ._checks import Floats, Ints

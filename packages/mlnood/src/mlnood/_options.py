@@ -1,16 +1,13 @@
 """The options that several commands share."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from assaykit.cli import FILE
+from assaykit.cli import FILE, combined, decimal_option
 
 from ._choices import DISTS
-
-Command = Callable[..., None]
 
 DATA = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -22,17 +19,10 @@ dist = click.option(
     "--dist", type=click.Choice(DISTS), default="genextreme", help="The base scores' distribution."
 )
 l2 = click.option("--l2", default=1e-3, help="The penalty on the weights.")
-
-
-def reading(command: Command) -> Command:
-    """How a CSV file of predictions is read."""
-    base = click.option(
-        "--base-column", metavar="COL", help="The base score's column, if not named `base`."
-    )
-    decimal = click.option(
-        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is unclear."
-    )
-    return base(decimal(command))
+reading = combined(
+    click.option("--base-column", metavar="COL", help="The base score's column, if not `base`."),
+    decimal_option,
+)
 
 
 def number_list(_: Any, __: Any, text: str | None) -> list[float] | None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from assaykit.errors import InputError, not_found
+from assaykit.networks import evaluating
 from assaykit.progress import counter
 
 from ._checks import Floats, as_array, kind_of
@@ -114,16 +115,9 @@ class Reader:
             # A copy, since a later layer may work in place.
             calls.append((given, output.clone() if isinstance(output, torch.Tensor) else output))
 
-        models = self.model, *self.predictors.values()
-        training = [module for model in models for module in model.modules() if module.training]
-        try:
-            for module in training:
-                module.training = False
-            with torch.no_grad(), self.layer.register_forward_hook(keep):
-                yield calls
-        finally:
-            for module in training:
-                module.training = True
+        models = torch.nn.ModuleList([self.model, *self.predictors.values()])
+        with evaluating(models), self.layer.register_forward_hook(keep):
+            yield calls
 
 
 def _unpack(batch: Any) -> tuple[Any, Any]:

@@ -1,0 +1,76 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from mlnood import Detector, _digits, base_detector, rules_from_table
+from mlnood._metrics import auroc
+from mlnood.cli import main
+
+
+def run(line, code=0):
+    result = CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False)
+    assert result.exit_code == code, result.stderr
+    return result.stderr if code else json.loads(result.stdout)
+
+
+def test_commands_from_a_table_to_a_report(signs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, wrong in (("fit", 0.1), ("test", 0.1), ("out", 1)):
+        rows = [
+            f"r{i},{a},{b},{c},{s}"
+            for i, ((a, b, c), s) in enumerate(zip(*signs.draw(400, wrong), strict=True))
+        ]
+        Path(f"{name}.csv").write_text("\n".join(["id,class,color,round,base", *rows]))
+    Path("t.csv").write_text("class,color,round\n<b>,azure,0\nyield,azure,1\ngo,blue,1\n")
+    run("table t.csv --out r.txt --schema-out s.json")
+    assert run("check --schema s.json --rules r.txt")["worlds"] == 12
+    assert run("fit fit.csv --schema s.json --rules r.txt --out d.json")["n"] == 400
+    rows = run("score out.csv --detector d.json --out scored.csv")["rows"]
+    assert rows[7]["id"] == "r7"
+    result = run("evaluate test.csv --outliers out.csv --detector d.json --html r.html")
+    assert result["detection_rate"] == np.mean([row["outlier"] for row in rows])
+    assert result["gain_ci"][0] > 0
+    assert "<b>" not in Path("r.html").read_text(encoding="utf-8")
+    assert run("search fit.csv --outliers out.csv --schema s.json")["rules"]
+    assert run("query d.json class --given color=blue")["probabilities"]["go"] > 0.8
+    assert "also an input" in run("score out.csv --detector d.json --out out.csv", 2)
+    Path("bad.csv").write_text("class,color,round,base\ngo,bleu,1,0\n")
+    assert "line 2, column 'color'" in run("score bad.csv --detector d.json", 2)
+
+
+def test_on_digits_rules_beat_msp_and_false_alarms_hold():
+    digits = _digits.train_digits(*_digits.load_mnist(), seed=0)
+    rules, concepts = rules_from_table(_digits.TABLE, target="digit")
+    logits = {key: digits.outputs(x).logits for key, x in digits.sets.items()}
+    z = {
+        k: np.column_stack([a.argmax(axis=1) for a in each.values()]) for k, each in logits.items()
+    }
+    s = {key: base_detector("msp").score(logits=each["digit"]) for key, each in logits.items()}
+
+    def gain(z):
+        detector = Detector(rules, concepts).fit(z["fit"], s["fit"])
+        fused = {key: detector.score(z[key], s[key]) for key in z}
+        return np.mean(
+            [auroc(fused["test"], fused[k]) - auroc(s["test"], s[k]) for k in ("rotated", "noise")]
+        )
+
+    def false_alarms(rows):
+        return Detector(rules, concepts).fit(z[rows], s[rows]).predict(z["test"], s["test"]).mean()
+
+    keys = ["fit", "test", "rotated", "noise"]
+    mixed = np.split(np.random.default_rng(0).permutation(np.vstack([z[k] for k in keys])), 4)
+    assert gain(z) >= 0.08
+    assert gain(dict(zip(keys, mixed, strict=True))) < 0.01
+    assert false_alarms("fit") == pytest.approx(0.05, abs=0.03)
+    with pytest.warns(UserWarning, match="no fitting row breaks a rule"):
+        assert false_alarms("train") > 0.08
+
+
+@pytest.mark.slow
+def test_the_demo(tmp_path):
+    result = run(f"demo --html {tmp_path / 'demo.html'}")
+    assert len(result["results"]) == 8
+    assert result["example"]["violated"]

@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from assaykit import InputError
+from mlnood import MLN, Detector, evaluate, search
+from mlnood._choices import DISTS
+from mlnood._metrics import auroc
+
+
+def test_the_score_is_the_formula(signs):
+    z, base = signs.draw(500)
+    detector = Detector(signs.rules, signs.concepts).fit(z, base)
+    term = -stats.genextreme.logsf(base, *stats.genextreme.fit(base))
+    expected, usual = detector.mln.contributions(z).sum(axis=1) + term, np.abs(base) < 2
+    assert np.allclose(detector.score(z, base)[usual], expected[usual], atol=0.01)
+
+
+@pytest.mark.parametrize("dist", DISTS)
+def test_scores_keep_rising_and_survive_saving(signs, dist, tmp_path):
+    detector = Detector(signs.rules, signs.concepts, dist=dist).fit(*signs.draw(200))
+    base = np.r_[-1e6, np.linspace(-20, 20, 200), 1e6, 1e200]
+    scores = detector.score(z := np.zeros((len(base), 3)), base)
+    assert np.isfinite(scores).all()
+    assert (np.diff(scores) > 0).all()
+    detector.save(tmp_path / "d.json")
+    assert (Detector.load(tmp_path / "d.json").score(z, base) == scores).all()
+
+
+def test_a_failed_fit_falls_back_to_ranks(signs, monkeypatch):
+    monkeypatch.setattr(stats.norm, "fit", lambda _: (np.nan, np.nan))
+    with pytest.warns(UserWarning, match="ranks"):
+        detector = Detector(signs.rules, signs.concepts, dist="norm").fit(*signs.draw(200))
+    assert detector.dist_ == "empirical"
+
+
+def test_an_explanation_adds_up_and_its_change_is_the_best(signs):
+    (z, base), detector = signs.draw(30, 1), signs.detector
+    for world, s, row in zip(z, base, detector.explain(z, base), strict=True):
+        assert row.score == pytest.approx(row.base_term + sum(v.weight for v in row.violated))
+        assert row.outlier == detector.predict(world, s)
+        others = [
+            [*world[:c], v, *world[c + 1 :]] for c, n in enumerate((3, 2, 2)) for v in range(n)
+        ]
+        lowest = detector.score(others, [s] * 7).min()
+        assert (row.best_change.reduction if row.best_change else 0) == pytest.approx(
+            row.score - lowest
+        )
+
+
+def test_metrics_equal_scikit_learns(signs):
+    (a, s), (b, t) = signs.draw(100), signs.draw(80, 1)
+    result = evaluate(signs.detector, a, b, base_in=s, base_out=t)
+    y, evidence = np.arange(180) >= 100, signs.detector.mln.contributions(np.r_[a, b]).sum(axis=1)
+    assert result.auroc_mln == pytest.approx(roc_auc_score(y, evidence))
+    assert result.fpr95_base == (t <= np.sort(s)[94]).mean()
+    with pytest.raises(InputError, match="same rows"):
+        evaluate(signs.detector, a, a, base_in=s, base_out=s)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d, z, s: d.fit(z, s * 0), "constant"),
+        (lambda d, z, s: d.fit(z, s * np.nan), "NaN"),
+        (lambda d, z, s: d.fit(z, s[1:]), "unequal"),
+        (lambda d, z, s: d.fit(z[:19], s[:19]), "at least 20"),
+        (lambda d, z, s: d.score(z), "fitted with base"),
+        (lambda d, z, s: d.score(z - 1, s), "out of range"),
+        (lambda d, z, s: d.score({"class": z[:, 0]}, s), "'color'"),
+        (lambda d, z, s: d.score("rows.csv", s), "integer array"),
+        (lambda d, z, s: Detector([], d.mln.concepts, fpr=0.001).fit(z, s), "999"),
+    ],
+)
+def test_bad_input(signs, call, message):
+    with pytest.raises(InputError, match=message):
+        call(signs.detector, *signs.draw(50))
+
+
+def test_a_released_file_still_opens():
+    detector = Detector.load(Path(__file__).parent / "frozen" / "mlnood-1.json")
+    score = detector.score({"class": "a", "round": 1}, 0.0)
+    assert score == pytest.approx(2 + np.log(2))
+
+
+@pytest.mark.parametrize("strategy", ["best", "pass"])
+@pytest.mark.parametrize("with_base", [False, True])
+def test_search_finds_a_planted_rule_and_measures_as_a_fresh_fit_does(strategy, with_base):
+    rng, concepts = np.random.default_rng(0), dict.fromkeys("abcd", 2)
+    (a, b), (s, t) = rng.integers(2, size=(2, 2000, 4)), rng.normal(size=(2, 2000))
+    a[:, 2] |= a[:, 0] & (rng.random(2000) < 0.97)
+    bases = {"base_in": s, "base_out": t} if with_base else {}
+    found = search(concepts, a, b, strategy=strategy, **bases)
+    assert "a -> c" in found.rules
+    assert found.n_candidates == 8 + 4 * 6
+    fit, select = np.array_split(np.random.default_rng(0).permutation(2000), 2)
+    if with_base:
+        detector = Detector(found.rules, concepts).fit(a[fit], s[fit])
+        scores = detector.score(a[select], s[select]), detector.score(b, t)
+    else:
+        network = MLN(found.rules, concepts).fit(a[fit])
+        scores = -network.log_prob(a[select]), -network.log_prob(b)
+    assert found.selection_auroc == pytest.approx(auroc(*scores), abs=1e-4)
+
+
+def test_rules_found_in_identically_distributed_sets_are_worth_nothing():
+    a, b, c, d = np.random.default_rng(0).integers(2, size=(4, 2000, 4))
+    concepts = dict.fromkeys("abcd", 2)
+    network = MLN(search(concepts, a, b, min_gain=0, depth=3).rules, concepts).fit(a)
+    assert network.rules
+    assert auroc(-network.log_prob(c), -network.log_prob(d)) == pytest.approx(0.5, abs=0.03)
