@@ -48,5 +48,7 @@ def test_a_dense_group_is_scored_but_its_z_is_refused():
     rules = [f"{a}=0 -> {b}=1" for a, b in itertools.combinations(concepts, 2)]
     network = MLN(rules, concepts, weights=1)
     assert network.contributions([0] * 12).sum() == len(rules)
-    with pytest.raises(InputError, match=r"table of [\d,]+ entries"):
+    with pytest.raises(InputError, match=r"needs [\d,]+ operations"):
         network.log_partition()
+    with pytest.raises(InputError, match="table of 68,719,476,736 entries"):
+        network.query(list(concepts))

@@ -77,7 +77,7 @@ def signature(formula: Formula, schema: Schema) -> tuple[Scope, bytes]:
     table, scope = truth_table(formula, schema), list(formula.scope)
     for axis in reversed(range(len(scope))):
         if (table == table.take([0], axis)).all():
-            table = table.take(0, axis)
+            table = table.take([0], axis).squeeze(axis)
             del scope[axis]
     return tuple(scope), np.packbits(np.ravel(table)).tobytes()
 

@@ -16,7 +16,7 @@ from ._checks import Floats
 from ._formula import Formula, Scope, truth_table
 from ._schema import Schema, describe_count
 
-MAX_TABLE = 2**26  # entries of 8 bytes
+MAX_TABLE, MAX_OPERATIONS = 2**26, 2**34
 
 LogFactors = dict[Scope, Floats]
 
@@ -58,7 +58,7 @@ def eliminate(
     factors: LogFactors, schema: Schema, kept: Sequence[int], evidence: Mapping[int, int]
 ) -> tuple[Floats, float]:
     """The distribution of the `kept` concepts, and the log of the mass that fits the evidence."""
-    _refuse_beyond_memory(_largest_table(factors, schema, kept, evidence))
+    _check_cost(factors, schema, kept, evidence)
     # pgmpy multiplies plain numbers. Each factor is scaled to sum to 1 over the concepts that it
     # is the first to mention, on average, so that the product of a long chain stays near 1.
     scaled, offset, seen = {}, 0.0, set[int]()
@@ -79,9 +79,9 @@ def eliminate(
     return masses / total, offset + math.log(total)
 
 
-def _largest_table(
+def _check_cost(
     factors: LogFactors, schema: Schema, kept: Sequence[int], evidence: Mapping[int, int]
-) -> int:
+) -> None:
     """By planning the contraction that pgmpy will run, without running it."""
     symbols = {c: opt_einsum.get_symbol(i) for i, c in enumerate(sorted(set().union(*factors)))}
     scopes = [[c for c in scope if c not in evidence] for scope in factors]
@@ -89,7 +89,12 @@ def _largest_table(
     _, plan = opt_einsum.contract_path(
         f"{','.join(inputs)}->{output}", *map(schema.shape, scopes), shapes=True, optimize="greedy"
     )
-    return int(plan.largest_intermediate)
+    _refuse_beyond_memory(int(plan.largest_intermediate))
+    if plan.opt_cost > MAX_OPERATIONS:
+        raise InputError(
+            f"this exact computation needs {describe_count(int(plan.opt_cost))} operations, above "
+            f"the limit of {MAX_OPERATIONS:,}; fitting and scoring do not need it"
+        )
 
 
 def _refuse_beyond_memory(n_entries: int) -> None:

@@ -114,7 +114,7 @@ class Schema:
         self.names = [concept.name for concept in self.concepts]
         self.sizes = [concept.size for concept in self.concepts]
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self.dtype = np.uint8 if max(self.sizes) <= 256 else np.uint16
+        self.dtype: type[np.integer[Any]] = np.uint8 if max(self.sizes) <= 256 else np.uint16
 
     def position(self, name: str) -> int:
         if name not in self._positions:
