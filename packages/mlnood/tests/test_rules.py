@@ -93,3 +93,8 @@ def test_a_table_gives_a_rule_for_each_class():
         ["class=stop -> hue=red and not round", "class=go -> hue in {blue, red}"],
         {"class": ["stop", "go"], "hue": ["blue", "red"], "round": 2},
     )
+
+
+def test_values_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(UserWarning, match="'RED' and 'red'"):
+        rules_from_table({"stop": {"hue": "red"}, "yield": {"hue": "RED"}})

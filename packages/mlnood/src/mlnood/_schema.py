@@ -58,8 +58,9 @@ class Concept:
                 return int(digits[1])
         if self.names and not (digits and self._takes_indices):
             raise not_found("value", text[:60], f"concept {self.name!r}", self.names)
+        problem = "out of range" if digits else "not an index"
         raise InputError(
-            f"{excerpt(text)} is out of range: the indices of concept {self.name!r} "
+            f"{excerpt(text)} is {problem}: the indices of concept {self.name!r} "
             f"are 0 to {self.size - 1}"
         )
 

@@ -1,5 +1,6 @@
 """A table of what each class is like, and the schema and rules that follow from it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -98,6 +99,10 @@ def _cell(cell: Any) -> list[str]:
 def _values(seen: set[str]) -> int | list[str]:
     if seen and {value.lower() for value in seen} <= {"0", "1", "false", "true"}:
         return 2
+    spellings: dict[str, str] = {}
+    for value in sorted(seen):
+        if (other := spellings.setdefault(value.casefold(), value)) != value:
+            warnings.warn(f"the table's {other!r} and {value!r} count as two values", stacklevel=2)
     return _in_order(list(seen))
 
 
