@@ -69,7 +69,7 @@ class Selection:
         self._scores = self._scores_with(members, weights)
         self.auroc = self._measure(self._scores)
         self._weights.update(zip(members, weights.tolist(), strict=True))
-        self._broken[candidate] = 1.0 - self._formulas[candidate].holds(self._columns)
+        self._broken[candidate] = np.where(self._formulas[candidate].holds(self._columns), 0.0, 1.0)
         scope = scope_of([self._formulas[member] for member in members])
         self._group_of.update(dict.fromkeys(scope, members))
 

@@ -122,8 +122,8 @@ class Reader:
 
 def _unpack(batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, Mapping):
-        inputs = {key: value for key, value in batch.items() if key not in _LABEL_KEYS}
-        return inputs, next((batch[key] for key in _LABEL_KEYS if key in batch), None)
+        named = {key: value for key, value in batch.items() if key not in _LABEL_KEYS}
+        return named, next((batch[key] for key in _LABEL_KEYS if key in batch), None)
     inputs, y, *_ = (*batch, None, None) if isinstance(batch, tuple | list) else (batch, None)
     if not isinstance(inputs, torch.Tensor | Mapping):
         raise InputError(f"a batch must be inputs or (inputs, labels); got {kind_of(inputs)}")
