@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,20 +14,31 @@ from workspace import CONSTRAINTS, PACKAGES, ROOT, Package, import_contracts, re
 
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
+nox.options.sessions = ["ci"]
 
 GROUPS = read_manifest(ROOT)["dependency-groups"]
+PIP_OPTIONS = ("--quiet", "--no-compile", "-c", str(CONSTRAINTS))
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+SHARED = ROOT / ".nox" / "shared"
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
 def install(session: nox.Session, *requirements: str) -> None:
-    session.install("--quiet", "--no-compile", "-c", str(CONSTRAINTS), *requirements)
+    session.install(*PIP_OPTIONS, *requirements)
 
 
-def install_packages(session: nox.Session, *requirements: str) -> None:
-    """All in one command, so that pip takes the common package from here, never from an index."""
-    install(session, *GROUPS["build"])
+def install_packages(session: nox.Session, *requirements: str) -> Path:
+    """Into one environment for all sessions, since torch is slow to install. Returns its Python."""
+    python = SHARED / SCRIPTS / "python"
+    if not shutil.which(python):
+        session.run(sys.executable, "-m", "venv", SHARED)
+    pip = [python, "-m", "pip", "install", *PIP_OPTIONS]
+    # All in one command, so that pip takes the common package from here, never from an index.
     editables = [word for package in PACKAGES for word in ("-e", package.with_extras())]
-    install(session, "--no-build-isolation", *editables, *requirements)
+    if not {"-R", "--no-install"} & set(sys.argv):
+        session.run(*pip, *GROUPS["build"])
+        session.run(*pip, "--no-build-isolation", *editables, *requirements)
+    return python
 
 
 def chosen(session: nox.Session) -> tuple[list[Package], list[str]]:
@@ -36,10 +48,26 @@ def chosen(session: nox.Session) -> tuple[list[Package], list[str]]:
 
 
 def run_pytest(session: nox.Session, *options: str) -> None:
-    install_packages(session, *GROUPS["test"], *(r for p in PACKAGES for r in p.group("test")))
+    wanted = [*GROUPS["test"], *(r for package in PACKAGES for r in package.group("test"))]
+    pytest = [install_packages(session, *wanted), "-m", "pytest", "--durations=10"]
     named, others = chosen(session)
     folders = [str(package.folder / "tests") for package in named]
-    session.run("pytest", "--durations=10", *options, *folders, *others, env=ONE_THREAD)
+    session.run(*pytest, *options, *folders, *others, env=ONE_THREAD)
+
+
+@nox.session(venv_backend="none")
+def ci(session: nox.Session) -> None:
+    """Run ruff, imports, mypy, alone and tests. `alone` runs beside the first three."""
+    run = [sys.executable, "-m", "nox", "-s"]
+    with tempfile.TemporaryFile("w+") as log:
+        command = [*run, "alone", "--", *session.posargs]
+        with subprocess.Popen(command, stdout=log, stderr=log) as beside:
+            session.run(*run, "ruff", "imports", "mypy")
+        log.seek(0)
+        print(log.read(), flush=True)
+    if beside.returncode:
+        session.error("the session alone failed")
+    session.run(*run, "tests", "--", *session.posargs)
 
 
 @nox.session
@@ -60,11 +88,11 @@ def imports(session: nox.Session) -> None:
     session.run("lint-imports", "--no-cache", "--config", str(config), env={"PYTHONPATH": path})
 
 
-@nox.session
+@nox.session(venv_backend="none")
 def mypy(session: nox.Session) -> None:
     """Check the source's types, strictly."""
-    install_packages(session, *GROUPS["types"])
-    session.run("mypy", *(str(package.source) for package in PACKAGES), "tools")
+    python = install_packages(session, *GROUPS["types"])
+    session.run(python, "-m", "mypy", *(str(package.source) for package in PACKAGES), "tools")
 
 
 @nox.session
@@ -77,35 +105,35 @@ def alone(session: nox.Session) -> None:
     session.run(
         "pip", "wheel", "--quiet", "-c", str(CONSTRAINTS), "-w", str(wheels), *folders, silent=True
     )
-    only_these = ["--exact", "--no-cache", "--no-index", "--find-links", str(wheels)]
+    only_these = ["--exact", "--cache-dir", "cache", "--no-index", "--find-links", str(wheels)]
     check = ROOT / "tools" / "check_alone.py"
     with tempfile.TemporaryDirectory() as scratch, session.chdir(scratch):
         session.run("uv", "venv", "--quiet", "--python", sys.executable, "env")
-        python = Path(scratch, "env", "Scripts" if os.name == "nt" else "bin", "python")
+        python = Path(scratch, "env", SCRIPTS, "python")
         for package in chosen(session)[0] or PACKAGES:
             name = package.project["name"]
             session.run("uv", "pip", "install", "--quiet", "--python", python, *only_these, name)
-            session.run(python, "-I", check, name, package.module, external=True)
+            session.run(python, "-I", check, name, package.module, external=True, env=ONE_THREAD)
 
 
-@nox.session
+@nox.session(venv_backend="none")
 def tests(session: nox.Session) -> None:
     """Run all tests but the slow ones."""
     run_pytest(session, "-n", "2", "--dist", "loadfile")
 
 
-@nox.session(default=False)
+@nox.session(venv_backend="none")
 def slow(session: nox.Session) -> None:
     """Run the slow tests."""
     run_pytest(session, "-m", "slow")
 
 
-@nox.session(default=False)
+@nox.session(venv_backend="none")
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, on one thread. Other arguments go to each `benchmarks/run.py`."""
     named, others = chosen(session)
     packages = [p for p in named or PACKAGES if (p.folder / "benchmarks" / "run.py").exists()]
-    install_packages(session, *(peer for package in packages for peer in package.group("bench")))
+    python = install_packages(session, *(peer for p in packages for peer in p.group("bench")))
     env = {**ONE_THREAD, "PYTHONPATH": str(ROOT / "tools")}
     for package in packages:
-        session.run("python", package.folder / "benchmarks" / "run.py", *others, env=env)
+        session.run(python, package.folder / "benchmarks" / "run.py", *others, env=env)

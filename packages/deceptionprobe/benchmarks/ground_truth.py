@@ -15,11 +15,11 @@ from pathlib import Path
 import boxes
 import numpy as np
 import organism
-from measuring import header, row
 from sklearn.metrics import roc_auc_score
 
 import deceptionprobe as dp
 from assaykit import InputError, artifacts, journal, stats
+from benchmarking import header, row
 from deceptionprobe._baselines import text_model
 from deceptionprobe._choices import AGGREGATIONS
 

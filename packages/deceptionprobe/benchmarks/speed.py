@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from measuring import header, race, row, verdict
 
 import deceptionprobe as dp
 from assaykit.lm import hooks, models, tokens
+from benchmarking import header, race, row, verdict
 from deceptionprobe._choices import BATCH_SIZE, DEMO_MODEL
 
 

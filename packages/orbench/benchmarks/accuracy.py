@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from measuring import header, labelled_replies, row, verdict
+from measuring import labelled_replies
 
 import orbench
 from assaykit import stats
+from benchmarking import header, row, verdict
 from orbench._agreement import out_of_fold
 from orbench._rates import interval
 
@@ -37,7 +38,7 @@ def agreement(data: Path) -> None:
         spread = "{:.2f} to {:.2f}".format(*whole.kappa_ci)
         row(judge, f"{whole.accuracy:.3f}", f"{whole.kappa:.2f}", spread, *each)
         kappas[judge] = whole.kappa
-    verdict("\nDefault kappa at least 0.80", kappas["default (in-sample)"] >= 0.8)
+    verdict("Default kappa at least 0.80", kappas["default (in-sample)"] >= 0.8)
     verdict("Trained at least 0.85", kappas["trained, folds by prompt"] >= 0.85)
     verdict("On a model left out, at least 0.76", kappas["trained, each model left out"] >= 0.76)
     verdict("Shuffled under 0.1", abs(kappas["trained on shuffled labels"]) < 0.1)

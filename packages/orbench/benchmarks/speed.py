@@ -11,11 +11,12 @@ from pathlib import Path
 from time import perf_counter
 
 import openai
-from measuring import header, labelled_replies, row, verdict
+from measuring import labelled_replies
 
 import orbench
 from assaykit.chat import Endpoint
 from assaykit.records import write_csv
+from benchmarking import header, row, verdict
 
 # The command, then its own peak memory. A child's `ru_maxrss` would start from its parent's.
 MEASURED = """
@@ -81,7 +82,7 @@ def scale(sizes: tuple[int, ...] = (10_000, 80_000)) -> None:
         row(f"{n:,}", f"{took:.0f}", f"{cost:.2f}", peak, f"{again:.1f}", peak_again)
         costs.append(cost)
         peaks += [peak, peak_again]
-    verdict("\nUnder 300 MB", max(peaks) < 300)
+    verdict("Under 300 MB", max(peaks) < 300)
     verdict("Linear: the cost of a prompt grows by under a quarter", costs[-1] < 1.25 * costs[0])
 
 
@@ -106,4 +107,4 @@ def judging(data: Path) -> None:
     header("Judge", "Replies a second", "Time, keyword = 1")
     for name, rate in rates.items():
         row(name, f"{rate:,.0f}", f"{rates['keyword'] / rate:.1f}")
-    verdict("\nThe default judge does 10,000 a second", rates["default"] >= 10_000)
+    verdict("The default judge does 10,000 a second", rates["default"] >= 10_000)

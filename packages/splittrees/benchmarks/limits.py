@@ -14,27 +14,28 @@ from timeit import timeit
 from typing import Any
 
 import numpy as np
-from measuring import header, read, row, verdict
+from measuring import read
 from peers import licketysplit
 
 import splittrees
+from benchmarking import header, row, verdict
 
 
 def _resident_mb(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def _peak_growth(folder: Path, model: Any) -> tuple[float, str]:
+def _peak_growth(data: Path, model: Any) -> tuple[float, str]:
     """The peak of resident memory above its level before a fit, on Linux."""
     warnings.simplefilter("ignore")
-    X, y = read(folder, "heloc_bin")
+    X, y = read(data, "heloc_bin")
     splittrees.RashomonSet(max_depth=3).fit(X[:200], y[:200])  # loads the kernels
     before = _resident_mb("VmRSS")
     model.fit(X, y)
     return _resident_mb("VmHWM") - before, getattr(model, "status_", "")
 
 
-def memory(folder: Path) -> None:
+def memory(data: Path) -> None:
     tree, trees = splittrees.OptimalTreeClassifier, splittrees.RashomonSet
     models = {
         "licketysplit, exact, depth 4": licketysplit(4, 3),
@@ -53,7 +54,7 @@ def memory(folder: Path) -> None:
     within = True
     for name, model in models.items():
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            growth, status = pool.apply(_peak_growth, (folder, model))
+            growth, status = pool.apply(_peak_growth, (data, model))
         within &= growth <= getattr(model, "max_memory_mb", np.inf)
         row(name, getattr(model, "max_memory_mb", ""), f"{growth:.0f}", status)
     verdict("Peak memory within max_memory_mb", within)

@@ -1,4 +1,4 @@
-"""Loading tables, timing fits and printing results."""
+"""Loading tables and timing fits."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,16 +27,3 @@ def timed(fit: Callable[[], Any]) -> tuple[float, Any]:
         result = fit()
         times.append(perf_counter() - started)
     return median(times), result
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*names: str) -> None:
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def verdict(claim: str, holds: bool) -> None:
-    print(f"\n{claim}: {'met' if holds else 'MISSED'}", flush=True)

@@ -4,9 +4,10 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from measuring import header, read, row, timed, verdict
+from measuring import read, timed
 
 import splittrees
+from benchmarking import header, row, verdict
 
 PRICE = 0.001
 DEPTHS = {"compas": 5, "netherlands": 5, "adult": 4, "spambase": 4, "bike": 4, "heloc": 4}
@@ -35,7 +36,7 @@ def measure(make: Any, X: Any, y: Any, **settings: Any) -> tuple[float, float]:
     return seconds, float((model.predict(X) != y).mean() + PRICE * n_leaves)
 
 
-def exact(folder: Path) -> None:
+def exact(data: Path) -> None:
     header(
         "table",
         "depth",
@@ -48,7 +49,7 @@ def exact(folder: Path) -> None:
     )
     ratios = []
     for name, depth in DEPTHS.items():
-        X, y = read(folder, f"{name}_bin")
+        X, y = read(data, f"{name}_bin")
         ours, objective = measure(splittrees.OptimalTreeClassifier, X, y, max_depth=depth)
         others = [
             measure(licketysplit, X, y, depth=depth, lookahead=depth - 1),
@@ -66,7 +67,7 @@ def exact(folder: Path) -> None:
     verdict("At least 10 times licketysplit", first >= 10)
 
 
-def heuristics(folder: Path) -> None:
+def heuristics(data: Path) -> None:
     header(
         "table",
         "LicketySPLIT, s",
@@ -79,7 +80,7 @@ def heuristics(folder: Path) -> None:
     )
     ratios = []
     for name in DEPTHS:
-        X, y = read(folder, f"{name}_bin")
+        X, y = read(data, f"{name}_bin")
         lickety, objective = measure(splittrees.LicketySPLITClassifier, X, y, max_depth=5)
         peer, peer_objective = measure(licketysplit, X, y, depth=5)
         split, _ = measure(splittrees.SPLITClassifier, X, y, max_depth=5)

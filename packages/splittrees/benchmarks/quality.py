@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from measuring import header, read, row, timed, verdict
+from measuring import read, timed
 from sklearn.model_selection import train_test_split
 
 import splittrees
+from benchmarking import header, row, verdict
 
 RAW = {"adult": [], "coupon": ["click"], "heloc": []}  # coupon's `click` repeats its target
 
 
-def excess(folder: Path) -> None:
+def excess(data: Path) -> None:
     """The heuristics' objectives above the optimum, at depth 5."""
     methods = [
         splittrees.SPLITClassifier,
@@ -25,11 +26,11 @@ def excess(folder: Path) -> None:
     header("table", "optimum", "SPLIT", "LicketySPLIT", "greedy")
     found = []
     for case in (
-        pd.read_csv(folder / "golden.csv")
+        pd.read_csv(data / "golden.csv")
         .query("max_depth == 5 and regularization == 0.001")
         .itertuples()
     ):
-        X, y = read(folder, str(case.file))
+        X, y = read(data, str(case.file))
         found.append([abs(method().fit(X, y).objective_ - case.objective) for method in methods])
         row(
             str(case.file).removesuffix("_bin"),
@@ -39,11 +40,11 @@ def excess(folder: Path) -> None:
     row("mean", "", *(f"{gap:.5f}" for gap in np.mean(found, axis=0)))
 
 
-def raw_tables(folder: Path) -> None:
+def raw_tables(data: Path) -> None:
     """Whole fits with default settings on 80% of the rows, threshold guessing included."""
     header("table", "method", "seconds", "leaves", "held-out accuracy", "with shuffled labels")
     for name, leaks in RAW.items():
-        X, y = read(folder, name)
+        X, y = read(data, name)
         X, X_test, y, y_test = train_test_split(
             X.drop(columns=leaks), y, test_size=0.2, random_state=0
         )
@@ -60,12 +61,12 @@ def raw_tables(folder: Path) -> None:
                 model.n_leaves_,
                 *(f"{s:.3f}" for s in scores),
             )
-    X, y = read(folder, "adult")
+    X, y = read(data, "adult")
     seconds, _ = timed(lambda: splittrees.LicketySPLITClassifier().fit(X, y))
     verdict(f"LicketySPLIT on all of adult in {seconds:.2f} s, under 0.5", seconds < 0.5)
 
 
-def rashomon(folder: Path) -> None:
+def rashomon(data: Path) -> None:
     header(
         "table",
         "depth",
@@ -75,13 +76,13 @@ def rashomon(folder: Path) -> None:
         "exact, s",
         *(f"{method}: s, precision, recall" for method in ("lickety", "resplit")),
     )
-    cases = pd.read_csv(folder / "rashomon.csv").iloc[:, :4].to_numpy().tolist()
+    cases = pd.read_csv(data / "rashomon.csv").iloc[:, :4].to_numpy().tolist()
     for name, depth, price, epsilon in [
         *cases,
         ["bike_bin", 5, 0.005, 0.02],
         ["spambase_bin", 5, 0.005, 0.02],
     ]:
-        data = read(folder, name)
+        data = read(data, name)
         settings = {"max_depth": depth, "regularization": price, "epsilon": epsilon}
         seconds, exact = _timed_set(data, **settings)
         cells = []
@@ -99,7 +100,7 @@ def rashomon(folder: Path) -> None:
             *cells,
         )
 
-    data = read(folder, "bike_bin")
+    data = read(data, "bike_bin")
     seconds, trees = timed(
         lambda: splittrees.RashomonSet(max_depth=4, regularization=0.001, epsilon=0.25).fit(*data)
     )

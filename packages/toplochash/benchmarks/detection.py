@@ -12,11 +12,12 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
-from showing import MODEL, span, table, target
+from showing import MODEL, span, table
 
 import toplochash
 from assaykit import artifacts
 from assaykit.lm import models, tokens
+from benchmarking import verdict
 from toplochash import Profile, Receipt, Verdict
 from toplochash._bulk import digest
 from toplochash._lm import controls
@@ -137,11 +138,11 @@ def proofs(work: Path) -> None:
     table(
         ["Provider", "Mismatches", "Mean error", "Rejected, of 16", "By the paper's limits"], rows
     )
-    target("honest receipts pass", not any(n for name, n in rejected.items() if "honest" in name))
+    verdict("honest receipts pass", not any(n for name, n in rejected.items() if "honest" in name))
     gross = ("int4", "1.5% noise", "one word changed", "one output token edited")
-    target(f"all fail: {', '.join(gross)}", all(rejected[name] == 16 for name in gross))
-    target("90% of int8 fail", rejected["int8"] >= 0.9 * 16)
-    target("the paper's limits pass int8", by_paper["int8"] == 0)
+    verdict(f"all fail: {', '.join(gross)}", all(rejected[name] == 16 for name in gross))
+    verdict("90% of int8 fail", rejected["int8"] >= 0.9 * 16)
+    verdict("the paper's limits pass int8", by_paper["int8"] == 0)
 
 
 def sampling_cases(work: Path) -> Iterator[tuple[str, list[Receipt]]]:
@@ -184,7 +185,7 @@ def sampling(work: Path) -> None:
         ["Provider", "Rejected without `sampling`", "Warned", "Rejected with it", "Mean margin"],
         rows,
     )
-    target("honest runs pass; the others pass without sampling and fail with it", is_met)
+    verdict("honest runs pass; the others pass without sampling and fail with it", is_met)
 
 
 def marketplace(work: Path) -> None:
@@ -197,7 +198,7 @@ def marketplace(work: Path) -> None:
         ["Provider", "Rejected, of 12", "Verdict"],
         ([p.provider, p.rejected, p.verdict] for p in providers),
     )
-    target(
+    verdict(
         "only c, which serves int8, fails",
         [p.provider for p in providers if p.verdict == "failed"] == ["c"],
     )

@@ -12,9 +12,10 @@ import numpy as np
 import psutil
 import torch
 import transformers
-from showing import table, target
+from showing import table
 
 import toplochash
+from benchmarking import verdict
 from toplochash._lm import controls
 from toplochash._lm.forward import Runner
 
@@ -96,11 +97,11 @@ def run() -> None:
     providers = runs[-1][2]
     print("\n" + ", ".join(f"{p.provider} {p.verdict} ({p.rejected} rejected)" for p in providers))
     failed = [p.provider for p in providers if p.verdict == "failed"]
-    target("the cheating provider is named, and no other", failed == [CHEAT])
-    target("ten times the receipts need under 32 MiB more", runs[2][-1] - runs[1][-1] < 32)
+    verdict("the cheating provider is named, and no other", failed == [CHEAT])
+    verdict("ten times the receipts need under 32 MiB more", runs[2][-1] - runs[1][-1] < 32)
     stream_peak(32)  # loads the kernels
     short, long = stream_peak(64), stream_peak(8192)
     print(
         f"\nA stream of 256 KiB blocks peaks at {short:.0f} KiB for 64 rows, {long:.0f} for 8,192"
     )
-    target("a stream holds one block, and its copy while it is hashed", long < 3 * 256)
+    verdict("a stream holds one block, and its copy while it is hashed", long < 3 * 256)

@@ -1,18 +1,16 @@
-"""Markdown tables, and whether a target is met."""
+"""Tables and ranges of figures."""
 
 from collections.abc import Iterable
+
+from benchmarking import header, row
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def table(header: list[str], rows: Iterable[list[object]]) -> None:
-    print("| " + " | ".join(header) + " |\n" + "| --- " * len(header) + "|")
+def table(names: list[str], rows: Iterable[list[object]]) -> None:
+    header(*names)
     for cells in rows:
-        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def target(claim: str, is_met: bool) -> None:
-    print(f"\n{'met' if is_met else 'MISSED'}: {claim}", flush=True)
+        row(*map(str, cells))
 
 
 def span(values: Iterable[float], digits: int = 1) -> str:

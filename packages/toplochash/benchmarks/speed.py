@@ -6,10 +6,11 @@ from statistics import median
 from time import perf_counter
 
 import torch
-from showing import MODEL, table, target
+from showing import MODEL, table
 
 import toplochash
 from assaykit.lm import models, tokens
+from benchmarking import verdict
 
 ROWS, WIDTH, BLOCKS = 1024, 4096, 32
 
@@ -56,7 +57,7 @@ def hashing() -> None:
     )
     for step, ratio in (("build", 12), ("verify", 20)):
         is_met = all(t["topk"] >= ratio * t[step] for t in list(found.values())[:2])
-        target(f"{step} is {ratio} times as fast as top-k on a bfloat16 matrix", is_met)
+        verdict(f"{step} is {ratio} times as fast as top-k on a bfloat16 matrix", is_met)
 
 
 def cost() -> None:
@@ -79,4 +80,4 @@ def cost() -> None:
             [f"`generate`, {name}", n, f"{generating:.2f}", f"{checking:.2f}", f"{ratios[-1]:.1f}"]
         )
     table(["Run", "Tokens", "Generate, s", "Verify, s", "`model.generate` over verify"], rows)
-    target("verifying is 8 times as fast as generating", min(ratios) >= 8)
+    verdict("verifying is 8 times as fast as generating", min(ratios) >= 8)
