@@ -41,6 +41,24 @@ def test_commands_from_a_table_to_a_report(signs, tmp_path, monkeypatch):
     assert "line 2, column 'color'" in run("score bad.csv --detector d.json", 2)
 
 
+def test_the_base_column_is_remembered_and_decimal_commas_survive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("s.json").write_text('{"wheels": [2, 4, 6]}')
+    Path("r.txt").write_text("wheels=4")
+    rows = [f"{i}.5;{4 if i % 9 else 6}.0;{i / 8 - 2};{-i}.25" for i in range(40)]
+    Path("a.csv").write_text("\n".join(["id;wheels;energy;base", *rows]).replace(".", ","))
+    run("fit a.csv --schema s.json --rules r.txt --base-column energy --out d.json")
+    scored = run("score a.csv --detector d.json --out b.csv")
+    assert scored == run("score a.csv --detector d.json --base-column energy")
+    assert scored != run("score a.csv --detector d.json --base-column base")
+    assert scored == run("score b.csv --detector d.json")
+    assert Path("b.csv").read_text().splitlines()[2].startswith('"1,5",4.0,-1.875,-1.25,')
+    Path("c.csv").write_text("wheels;base\n4;1\n")
+    assert "--base-column" in run("score c.csv --detector d.json", 2)
+    Path("c.csv").write_text("wheels;energy\n4,000;1\n")
+    assert "cannot be used" in run("score c.csv --detector d.json", 2)
+
+
 def test_on_digits_rules_beat_msp_and_false_alarms_hold():
     digits = _digits.train_digits(*_digits.load_mnist(), seed=0)
     rules, concepts = rules_from_table(_digits.TABLE, target="digit")

@@ -84,6 +84,7 @@ def test_a_released_file_still_opens():
     detector = Detector.load(Path(__file__).parent / "frozen" / "mlnood-1.json")
     score = detector.score({"class": "a", "round": 1}, 0.0)
     assert score == pytest.approx(2 + np.log(2))
+    assert detector._base_column == "energy"
 
 
 @pytest.mark.parametrize("strategy", ["best", "pass"])
@@ -112,3 +113,32 @@ def test_rules_found_in_identically_distributed_sets_are_worth_nothing():
     network = MLN(search(concepts, a, b, min_gain=0, depth=3).rules, concepts).fit(a)
     assert network.rules
     assert auroc(-network.log_prob(c), -network.log_prob(d)) == pytest.approx(0.5, abs=0.03)
+
+
+def test_an_array_that_may_hold_numeric_names_is_questioned():
+    network = MLN(["lanes=1"], {"lanes": [1, 2, 3]})
+    assert network.violation_rates({"lanes": [1, 2]}) == network.violation_rates([[0], [1]]) == 0.5
+    with pytest.warns(UserWarning, match="pass a data frame"):
+        network.violation_rates([[1], [2]])
+    with pytest.raises(InputError, match="pass a data frame"):
+        network.violation_rates([[1], [3]])
+    Detector(["lanes=2"], network.concepts).fit({"lanes": [2, 3] * 15}, np.arange(30))  # silent
+
+
+def test_likely_slips_draw_hints(signs):
+    (a, s), (b, t) = signs.draw(300), signs.draw(300, 1)
+    with pytest.warns(UserWarning, match="are the two swapped"):
+        evaluate(signs.detector, b, a, base_in=t, base_out=s)
+    flipped = Detector(signs.rules, signs.concepts).fit(a[:100], -s[:100])
+    with pytest.warns(UserWarning, match="negate a confidence"):
+        evaluate(flipped, a[100:], b, base_in=-s[100:], base_out=-t)
+    with pytest.warns(UserWarning, match="'base' plays no part"):
+        flipped.fit(dict(zip(signs.concepts, a.T, strict=True), base=s))
+    with pytest.warns(UserWarning, match="97% of the fitting rows break"):
+        Detector(["lit"], {"lit": 2}).fit({"lit": [0] * 29 + [1]}, s[:30])
+
+
+@pytest.mark.parametrize("kind", ["model", "base", "heads"])
+def test_the_packages_other_files_are_not_called_damaged(kind):
+    with pytest.raises(InputError, match=rf"(?i)use \w*{kind}\w*\.load"):
+        Detector.load(Path(__file__).parent / "frozen" / f"mlnood.{kind}-1.safetensors")

@@ -66,6 +66,11 @@ def test_arbitrary_text_parses_or_is_bad_input(text):
     [
         ("a b", "line 2, column 3: expected and"),
         ("a & b", "write and"),
+        ("hue>2", "list them"),
+        ("hue <= 2", "list them"),
+        ("a => b", "write ->"),
+        ("a <=> b", "write <->"),
+        ("hue not in {red}", "as in not hue in"),
         ("hues=red", "did you mean 'hue'"),
         ("hue=Red", "column 5.*did you mean 'red'"),
         ("hue", "has 4 values"),
@@ -98,3 +103,18 @@ def test_a_table_gives_a_rule_for_each_class():
 def test_values_that_differ_only_in_case_are_pointed_out():
     with pytest.warns(UserWarning, match="'RED' and 'red'"):
         rules_from_table({"stop": {"hue": "red"}, "yield": {"hue": "RED"}})
+
+
+def test_numeric_classes_keep_the_tables_order():
+    row = {"round": True}
+    assert rules_from_table({"14": row, "17": row, "2": row})[1]["class"] == ["14", "17", "2"]
+    with pytest.warns(UserWarning, match="sort the table"):
+        assert rules_from_table({1: row, 0: row})[1]["class"] == ["1", "0"]
+
+
+@pytest.mark.parametrize("values", [["on", "off"], ["Y", "N"], ["lit", "dark"], ["red", "blue"]])
+def test_a_bare_atom_needs_a_second_value_that_affirms_it(values):
+    with pytest.raises(InputError, match=f"as in lit={values[0]}"):
+        lint(["lit"], {"lit": values})
+    if "red" not in values:
+        assert MLN(["lit"], {"lit": values[::-1]}).rules == [f"lit={values[0]}"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 
 from assaykit import InputError
 from mlnood import ConceptHeads, Detector, ModelDetector, base_detector
@@ -62,3 +63,37 @@ def test_a_released_file_still_opens():
     path = Path(__file__).parent / "frozen" / "mlnood.model-1.safetensors"
     loaded = ModelDetector.load(path, nn.Sequential(nn.Identity()))
     assert loaded.predict([torch.tensor([[1.0, 0], [-9, -9]])]).tolist() == [False, True]
+
+
+def test_outputs_that_are_not_the_concepts_logits_are_refused(setting):
+    model, batches = setting
+
+    def fit(model, table=TABLE, **settings):
+        return ModelDetector(model, "1", heads=ConceptHeads(table), **settings).fit(batches)
+
+    with pytest.raises(InputError, match="drop the model's sigmoid"):
+        fit(model, predictors={"round": nn.Sequential(nn.Linear(6, 1), nn.Sigmoid())})
+    for base in ("energy", "maxlogit"):
+        for last in (nn.Softmax, nn.LogSoftmax):
+            with pytest.raises(InputError, match=f"drop the model's {last.__name__}"):
+                fit(nn.Sequential(*model, last(1)), base=base)
+    fit(nn.Sequential(*model, nn.LogSoftmax(1)), base="msp", dist="norm")
+    with pytest.raises(InputError, match=r"3 logits for 'class'.* 4 values"):
+        fit(model, {**TABLE, "d": {"round": False}})
+    with pytest.raises(InputError, match=r"no setting 'k'.*base_detector"):
+        fit(model, base="knn", k=3)
+
+
+def test_batches_as_people_pass_them(setting):
+    model, batches = setting
+    fitted = ModelDetector(model, "3", heads=ConceptHeads(TABLE), dist="norm").fit(batches)
+    x, y = batches[0]
+    assert np.array_equal(fitted.score([{"image": x, "label": y}]), fitted.score([x]))
+    with pytest.raises(InputError, match="keys"):
+        fitted.score([{"image": x, "mask": x}])
+    for batch in ([x, y], {"image": x}):
+        with pytest.raises(InputError, match=r"pass \[batch\]"):
+            fitted.predict(batch)
+    fitted.score(DataLoader(x, 64))
+    with pytest.warns(UserWarning, match="shuffle=False"):
+        fitted.score(DataLoader(x, 64, shuffle=True))

@@ -6,12 +6,23 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from assaykit.arrays import load_arrays, save_arrays
 from assaykit.errors import InputError
 
 from ._base_scores import METHODS, State
-from ._checks import Floats, as_array, as_floats, choice, number, same_length, slices, whole
+from ._checks import (
+    MIN_ROWS,
+    Floats,
+    as_array,
+    as_floats,
+    choice,
+    number,
+    same_length,
+    slices,
+    whole,
+)
 
 FORMAT = "mlnood.base/1"
 
@@ -96,10 +107,24 @@ class BaseDetector:
         for key, width in self._widths.items():
             if (found := arrays[key].shape[1]) != width:
                 raise InputError(f"{self.name} was fitted on {key} of width {width}, not {found}")
+        if not self._method.fit:
+            self._require_raw(arrays["logits"][:1000])
         scores = np.empty(len(arrays[self._method.scores_on[0]]))
         for part in slices(len(scores), 4096):
             scores[part] = self._method.score(state, **{k: a[part] for k, a in arrays.items()})
         return scores
+
+    def _require_raw(self, logits: Floats) -> None:
+        # A few or near-equal rows may look normalised by chance, and so may a lone logit's [0, x].
+        if len(logits) < MIN_ROWS or np.ptp(logits, axis=0).max() < 0.1 or not logits[:, 0].any():
+            return
+        if logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01):
+            problem = "probabilities: drop the model's Softmax, or use knn or mahalanobis"
+        elif self.name in ("energy", "maxlogit") and np.abs(logsumexp(logits, axis=1)).max() < 0.01:
+            problem = "log-probabilities: drop the model's LogSoftmax, or use msp"
+        else:
+            return
+        raise InputError(f"{self.name} needs raw logits, but these are {problem}")
 
     def _checked(self, given: dict[str, Any], needed: tuple[str, ...]) -> dict[str, Any]:
         if missing := [key for key in needed if given[key] is None]:

@@ -1,26 +1,36 @@
 """Rules and a base score, fused into one detector with a threshold."""
 
 import hashlib
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from assaykit import artifacts
-from assaykit.errors import InputError
+from assaykit.errors import InputError, excerpt
 from assaykit.stats import threshold_at_fpr
 
 from ._checks import Bools, Floats, Ints, as_floats, choice, number, same_length
 from ._choices import DISTS
 from ._explanations import Explanation, reasons
 from ._network import L2, MLN
-from ._schema import Concepts
+from ._schema import Concepts, Encoded
 from ._tail import Tail, fit_tail
 
 FORMAT = "mlnood/1"
+MOSTLY_BROKEN = 0.8
+
+_OTHER_FILES = {
+    b"model": "ModelDetector: use ModelDetector.load, whose .detector can be saved by itself",
+    b"base": "BaseDetector: use BaseDetector.load",
+    b"heads": "ConceptHeads: use ConceptHeads.load",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class StoredDetector:
     dist: str
     fpr: float
     calibration: Calibration
+    base_column: str | None = None  # what `fit --base-column` named
 
 
 class Detector:
@@ -69,20 +80,25 @@ class Detector:
         self.dist = choice(dist, "dist", DISTS)
         self.fpr = number(fpr, "fpr", 0, 1)
         self._calibration: Calibration | None = None
+        self._base_column: str | None = None
 
     def fit(self, z: Any, base: Any = None) -> Self:
         """Fit on in-distribution inputs on which no predictor was trained."""
         columns, scores = self._read(z, base)
         if scores is None and not self.mln.rules:
             raise InputError("there is nothing to detect with: give rules or base scores")
-        self._calibration = None
+        names = z if isinstance(z, Mapping) else getattr(z, "columns", ())
+        if scores is None and "base" in names and "base" not in self.mln.concepts:
+            message = "z's column 'base' plays no part: to use it, call fit(z, z['base'])"
+            warnings.warn(message, stacklevel=2)
+        self._calibration = self._base_column = None
         threshold_at_fpr(np.zeros(columns.shape[1]), self.fpr)  # too few rows? say so first
-        self.mln.fit(columns.T)
+        self.mln.fit(Encoded(columns))
         fused, tail = self.mln._evidence(columns), None
         if scores is not None:
             tail = fit_tail(scores, self.dist)
             fused += tail(scores)
-        rates = self.mln.violation_rates(columns.T).tolist()
+        rates = self.mln.violation_rates(Encoded(columns)).tolist()
         threshold = threshold_at_fpr(fused, self.fpr)
         self._calibration = Calibration(threshold, tail, rates, len(fused), digest(columns, scores))
         self._warn_of_pitfalls(fused)
@@ -132,7 +148,12 @@ class Detector:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        return cls._restore(artifacts.load_json(path, FORMAT, StoredDetector), path)
+        try:
+            stored = artifacts.load_json(path, FORMAT, StoredDetector)
+        except InputError:
+            _refuse_other_files(Path(path))
+            raise
+        return cls._restore(stored, path)
 
     @property
     def _fitted(self) -> Calibration:
@@ -159,6 +180,13 @@ class Detector:
         return self.mln._evidence(columns), np.zeros(columns.shape[1])
 
     def _warn_of_pitfalls(self, scores: Floats) -> None:
+        for rule, rate in zip(self.mln.rules, self.violation_rates_, strict=True):
+            if rate > MOSTLY_BROKEN:
+                warnings.warn(
+                    f"{rate:.0%} of the fitting rows break the rule {excerpt(rule)}: check it, "
+                    "and that the schema lists values in the order of the predictors' outputs",
+                    stacklevel=3,
+                )
         if self.mln.rules and not self.violation_rates_.any():
             warnings.warn(
                 "no fitting row breaks a rule: if these are true labels or training inputs, "
@@ -175,8 +203,9 @@ class Detector:
     def _stored(self) -> StoredDetector:
         mln, fitted = self.mln, self._fitted
         weights = mln.weights_.tolist()
+        settings = mln._is_fixed, mln.l2, self.dist, self.fpr
         return StoredDetector(
-            mln.concepts, mln.rules, weights, mln._is_fixed, mln.l2, self.dist, self.fpr, fitted
+            mln.concepts, mln.rules, weights, *settings, fitted, self._base_column
         )
 
     @classmethod
@@ -192,7 +221,18 @@ class Detector:
         except InputError as error:
             raise InputError(f"{path} is damaged: {error}") from None
         detector.mln._is_fixed, detector._calibration = stored.fixed_weights, fitted
+        detector._base_column = stored.base_column
         return detector
+
+
+def _refuse_other_files(path: Path) -> None:
+    """The package's safetensors files name their format near their start."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                found = re.search(rb"__metadata__.*?mlnood\.(model|base|heads)/", file.read(200))
+            if found:
+                raise InputError(f"{path} holds a {_OTHER_FILES[found[1]]}") from None
 
 
 def digest(columns: Ints, scores: Floats | None) -> str:

@@ -87,10 +87,7 @@ def evaluate(
     if known.base is not None and outliers.base is not None:
         auroc_base, fpr95_base = auroc(known.base, outliers.base), fpr95(known.base, outliers.base)
         gain_ci = _gain_interval(np.r_[known.base, outliers.base], fused, n_in, seed)
-        if auroc_base < 0.25:
-            message = f"the base scores' AUROC is {auroc_base:.2f}: is higher really more unusual?"
-            warnings.warn(message, stacklevel=2)
-    return Evaluation(
+    result = Evaluation(
         auroc_base=auroc_base,
         auroc_mln=auroc(known.rules, outliers.rules),
         auroc_fused=auroc(known.fused, outliers.fused),
@@ -108,6 +105,26 @@ def evaluate(
         _detector=detector,
         _sides=(known, outliers),
     )
+    _warn_if_reversed(result)
+    return result
+
+
+def _warn_if_reversed(result: Evaluation) -> None:
+    # Three standard errors of the AUROC of a useless score, and at least 0.1.
+    n, m = result.n_in, result.n_out
+    low = 0.5 - max(0.1, 3 * ((n + m + 1) / (12 * n * m)) ** 0.5)
+    if result.auroc_fused < low and result.auroc_mln < 0.5:
+        warnings.warn(
+            f"the AUROC is {result.auroc_fused:.2f}, and the known inputs break more rules than "
+            "the outliers: are the two swapped?",
+            stacklevel=3,
+        )
+    elif result.auroc_base is not None and result.auroc_base < low:
+        warnings.warn(
+            f"the base scores' AUROC is {result.auroc_base:.2f}: higher must mean more unusual, so "
+            "negate a confidence and fit again; or are known inputs and outliers swapped?",
+            stacklevel=3,
+        )
 
 
 def _side(detector: Detector, z: Any, base: Any) -> Side:

@@ -1,6 +1,8 @@
 """The commands' files: a schema, rules, predictions and a table of classes."""
 
+import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,17 +19,19 @@ from assaykit.tables import to_frame
 from ._checks import Floats, Ints
 from ._formula import to_text
 from ._parser import parse_rules
-from ._schema import Concept, Schema
+from ._schema import Concept, Encoded, Schema
 
 _MOST_NAMED = 8
+_WITH_COMMA = re.compile(r"[-+−]?[\d. ]*,\d+(?:[eE][-+]?\d+)?")  # noqa: RUF001
 
 
 @dataclass(frozen=True)
 class Predictions:
-    z: Ints
+    z: Encoded
     base: Floats | None
     table: Csv
     ids: list[str] | None
+    base_name: str | None
 
 
 def read_schema(path: Path) -> Schema:
@@ -66,11 +70,13 @@ def read_predictions(
     names = [table.find(name) for name in schema.names]
     if len(set(names)) < len(names):
         raise InputError(f"{path} has one column for two concepts that differ only in case")
-    z = np.column_stack(
-        [_indices(table, *pair) for pair in zip(names, schema.concepts, strict=True)]
-    )
+    indices = [_indices(table, *pair, decimal) for pair in zip(names, schema.concepts, strict=True)]
+    z = Encoded(np.stack(indices).astype(schema.dtype))
     others = {fold(name): name for name in table.columns if name not in names}
-    base_name = table.find(base_column) if base_column else others.get("base")
+    try:
+        base_name = table.find(base_column) if base_column else others.get("base")
+    except InputError as error:
+        raise InputError(f"{error} (name the base score's column with --base-column)") from None
     if base_name in names:
         raise InputError(f"column {base_name!r} is a concept, so it cannot be the base score")
     if unused := [name for name in others.values() if name not in (base_name, others.get("id"))]:
@@ -80,18 +86,45 @@ def read_predictions(
         hint = "" if base_name else " (name a base score with --base-column)"
         note(f"columns of {path} that play no part: {listed}{hint}")
     base = _numbers(table, base_name, decimal) if base_name else None
-    return Predictions(z, base, table, table.columns[others["id"]] if "id" in others else None)
+    ids = table.columns[others["id"]] if "id" in others else None
+    return Predictions(z, base, table, ids, base_name)
 
 
-def _indices(table: Csv, name: str, concept: Concept) -> Ints:
+def with_decimal_points(
+    rows: Predictions, schema: Schema, decimal: Literal[".", ","] | None
+) -> dict[str, list[Any]]:
+    """The file's columns, to be written beside scores: numbers lose their decimal commas."""
+    table, columns = rows.table, dict[str, list[Any]](rows.table.columns)
+    in_base = any("," in cell for cell in columns.get(rows.base_name or "", ()))
+    if not (in_base or decimal == "," or table.separator != ","):
+        return columns
+    named = {table.find(c.name) for c in schema.concepts if "," in "".join(c.names or ())}
+    for name, cells in table.columns.items():
+        if cells is not rows.ids and name not in named and any(map(_WITH_COMMA.fullmatch, cells)):
+            with suppress(InputError):  # a column of text stays as it is
+                frame, _ = to_frame(table, [name], kinds={name: "number"}, decimal=decimal)
+                pairs = zip(cells, frame[name].tolist(), strict=True)
+                columns[name] = [cell if np.isnan(value) else value for cell, value in pairs]
+    return columns
+
+
+def _indices(table: Csv, name: str, concept: Concept, decimal: str | None) -> Ints:
     cells, index = table.columns[name], {}
     for cell in dict.fromkeys(cells):
         try:
-            index[cell] = concept.index(cell)
+            index[cell] = concept.index(_spelling(cell, concept, decimal))
         except InputError as error:
             problem = f"cannot be used: {error}" if cell else "is empty"
             raise table.error_at(name, cells.index(cell), problem) from None
     return np.fromiter(map(index.__getitem__, cells), np.uint16, len(cells))
+
+
+def _spelling(cell: str, concept: Concept, decimal: str | None) -> str:
+    """`4,0` is 4.0. But `4,000` may be four thousand, unless --decimal says otherwise."""
+    found = re.fullmatch(r"-?\d+,(\d+)", cell)
+    if not found or decimal == "." or cell in (concept.names or ()):
+        return cell
+    return cell.replace(",", ".") if decimal or len(found[1]) != 3 else cell
 
 
 def _numbers(table: Csv, name: str, decimal: Literal[".", ","] | None) -> Floats:

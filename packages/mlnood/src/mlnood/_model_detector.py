@@ -66,6 +66,11 @@ class ModelDetector:
             concepts = heads.concepts if concepts is None else concepts
         if rules is None or concepts is None or not isinstance(heads, ConceptHeads | None):
             raise InputError("give rules and concepts, or heads=ConceptHeads(table)")
+        for name in sorted(settings.keys() - {"dist", "fpr", "weights", "l2"}):
+            raise InputError(
+                f"there is no setting {name!r} (there are dist, fpr, weights and l2); a base "
+                "detector's options go as in base=base_detector('knn', k=3)"
+            )
         self.detector, self.heads = Detector(rules, concepts, **settings), heads
         self.base = base if isinstance(base, BaseDetector) else BaseDetector(base)
         self.seed, schema = whole(seed, "seed", 0), self.detector.mln._schema
@@ -85,7 +90,8 @@ class ModelDetector:
         """
         if train is loader:
             raise InputError("train must be other rows than the held-out ones; or leave it out")
-        held_out = self._reader.read(loader)
+        held_out, schema = self._reader.read(loader), self.detector.mln._schema
+        held_out.check_outputs(dict(zip(schema.names, schema.sizes, strict=True)))
         if self.base._method.fit or self._trains_heads:
             if train is None:
                 order = np.random.default_rng(self.seed).permutation(len(held_out.features))
@@ -103,13 +109,13 @@ class ModelDetector:
 
     def score(self, loader: Iterable[Any]) -> Floats:
         """One score a row, in the loader's order. For a single batch, pass `[batch]`."""
-        return self.detector.score(*self.arrays(loader))
+        return self.detector.score(*self._in_order(loader))
 
     def predict(self, loader: Iterable[Any]) -> Bools:
-        return self.detector.predict(*self.arrays(loader))
+        return self.detector.predict(*self._in_order(loader))
 
     def explain(self, loader: Iterable[Any]) -> list[Explanation]:
-        return self.detector.explain(*self.arrays(loader))
+        return self.detector.explain(*self._in_order(loader))
 
     def save(self, path: str | PathLike[str]) -> None:
         """All but your models, of which it keeps a hash, in one safetensors file."""
@@ -152,6 +158,12 @@ class ModelDetector:
         if loaded._fingerprint != stored.fingerprint:
             raise InputError(f"{path} was fitted with other weights or other predictors: fit again")
         return loaded
+
+    def _in_order(self, loader: Iterable[Any]) -> tuple[dict[str, Floats], Floats]:
+        from ._torch_reading import warn_if_shuffled
+
+        warn_if_shuffled(loader)
+        return self.arrays(loader)
 
     def _train(self, training: "Reading") -> None:
         needs, y = self.base._method.fits_on, training.y

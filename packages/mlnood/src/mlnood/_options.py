@@ -20,7 +20,11 @@ dist = click.option(
 )
 l2 = click.option("--l2", default=1e-3, help="The penalty on the weights.")
 reading = combined(
-    click.option("--base-column", metavar="COL", help="The base score's column, if not `base`."),
+    click.option(
+        "--base-column",
+        metavar="COL",
+        help="The base score's column, if not `base`. A saved detector remembers it.",
+    ),
     decimal_option,
 )
 

@@ -26,7 +26,8 @@ _FROM_OTHER_LANGUAGES = {
     **dict.fromkeys("“”", '"'),
     "^": "xor",
 }
-_DENIALS = frozenset({"no", "false", "0", "absent"})
+_COMPARISON = re.compile(r"(?<![=-])[<>](?![=-]>|-\s)")
+_AFFIRMATIONS = ("yes", "y", "true", "t", "1", "on", "present")
 
 
 class _Token(NamedTuple):
@@ -114,11 +115,14 @@ class _Parser:
                 values.add(self._value(concept))
             self._expect("}", "',' or '}'")
             return Atom(position, tuple(sorted(values)))
+        if self.next.kind == "not":
+            advice = f"not goes before the concept, as in not {concept.name} in {{...}}"
+            raise self._error(self.next.column, advice)
         example = f"write a value, as in {concept.name}={concept.value(0)}"
         if concept.size > 2:
             raise self._error(name.column, f"{concept.name!r} has {concept.size} values: {example}")
-        if str(concept.value(1)).lower() in _DENIALS:  # the reverse of what its writer means
-            meaning = f"{concept.name!r} alone means its second value, {concept.value(1)!r}"
+        if str(concept.value(1)).lower() not in (*_AFFIRMATIONS, concept.name.lower()):
+            meaning = f"{concept.name!r} alone would mean its second value, {concept.value(1)!r}"
             raise self._error(name.column, f"{meaning}: {example}")
         return Atom(position, (1,))
 
@@ -149,7 +153,7 @@ class _Parser:
         while start < len(line):
             match = _TOKEN.match(line, start)
             if not match:
-                raise self._error(start + 1, _complaint(line[start]))
+                raise self._error(start + 1, _complaint(line, start))
             text = match.group()
             if match.lastgroup == "quoted":
                 yield _Token("name", re.sub(r"""\\(["'\\])""", r"\1", text[1:-1]), start + 1)
@@ -163,7 +167,10 @@ class _Parser:
         return InputError(f"{self.where}, column {column}: {problem}")
 
 
-def _complaint(character: str) -> str:
+def _complaint(line: str, start: int) -> str:
+    character = line[start]
+    if _COMPARISON.match(line, start):
+        return f"unexpected {character!r}; values have no order, so list them, as in x in {{4, 6}}"
     if character in "\"'":
         return "this quote is never closed"
     meant = _FROM_OTHER_LANGUAGES.get(character)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,13 @@ Concepts = Mapping[str, int | Iterable[Any]]
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
 _TRUTH = ("false", "true")
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A `z` that `Schema.columns` has read already, so that its numbers are surely indices."""
+
+    indices: Ints
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,22 @@ class Concept:
             )
         return indices
 
+    def question_indices(self, column: NDArray[Any]) -> None:
+        """An array holds indices, but one made from a data frame may hold numeric names."""
+        if self._takes_indices:
+            return
+        numbers = [int(number) for number in np.unique(column)]
+        as_names = [self._positions.get(str(number)) for number in numbers]
+        if None in as_names or as_names == numbers:
+            return
+        message = (
+            f"an array z holds indices, but its numbers for {self.name!r} look like that concept's "
+            "names: to have them read as names, pass a data frame or a mapping"
+        )
+        if numbers[0] < 0 or numbers[-1] >= self.size:
+            raise InputError(message)
+        warnings.warn(message, stacklevel=5)
+
     def _argmax(self, logits: NDArray[Any]) -> Ints:
         if logits.shape[1:] != (self.size,) or logits.dtype.kind not in "fiub":
             hint = ", or compare a lone output with its threshold" if self.size == 2 else ""
@@ -133,6 +157,8 @@ class Schema:
 
     def columns(self, z: Any) -> Ints:
         """Worlds as (concepts, rows): a rule reads whole columns, so each is kept contiguous."""
+        if isinstance(z, Encoded):
+            return z.indices
         if isinstance(z, Mapping) or hasattr(z, "columns"):  # a data frame goes by name too
             return self._from_mapping(z)
         array = as_array(z, "z")
@@ -151,6 +177,8 @@ class Schema:
             return self._from_mapping(dict(zip(self.names, array.T, strict=True)))
         if array.dtype.kind not in "iub" and not _all_whole(array):
             raise InputError("z must hold whole indices; give logits as {concept: logits}")
+        for concept, column in zip(self.concepts, array.T, strict=True):
+            concept.question_indices(column)
         if array.size and (array.min() < 0 or (array.max(axis=0) >= self.sizes).any()):
             for concept, column in zip(self.concepts, array.T, strict=True):
                 concept.checked(column)

@@ -42,7 +42,7 @@ def rules_from_table(
 
     `table` is like `{"stop": {"color": "red", "round": False}, ...}`, or a data frame with a row
     a class. A cell may list several allowed values, or be None for any. Classes keep the table's
-    order, unless they are numbers, which are sorted. The values of other concepts are sorted.
+    order, which must be that of the logits. The values of other concepts are sorted.
     """
     parsed = read_table(table, target)
     return parsed.rules(), parsed.schema.plain()
@@ -53,7 +53,13 @@ def read_table(table: Any, target: str) -> ClassTable:
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     if not names or target in names:
         raise InputError(f"the table needs at least one concept, and none named {target!r}")
-    classes = _in_order(list(rows)) if all(map(str.isdecimal, rows)) else list(rows)
+    classes, indices = list(rows), list(map(str, range(len(rows))))
+    if classes != indices and set(classes) == set(indices):
+        warnings.warn(
+            f"the classes 0 to {indices[-1]} are out of order, and the table's order is taken as "
+            "that of the logits: if they are the logits' indices, sort the table",
+            stacklevel=3,
+        )
     seen = {name: {value for row in rows.values() for value in row.get(name, ())} for name in names}
     schema = Schema({target: classes, **{name: _values(seen[name]) for name in names}})
     allowed = [

@@ -1,6 +1,8 @@
 """One pass of a loader through the user's torch models, which are left as they were found."""
 
 import hashlib
+import inspect
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
 from assaykit.errors import InputError, not_found
 from assaykit.networks import evaluating
@@ -29,6 +32,22 @@ class Reading:
         logits = {name: array[chosen] for name, array in self.logits.items()}
         return Reading(logits, self.features[chosen], None if self.y is None else self.y[chosen])
 
+    def check_outputs(self, sizes: Mapping[str, int]) -> None:
+        """On the fitting rows, of which there are enough to tell a sigmoid from a logit."""
+        for name in [name for name in sizes if name in self.logits]:
+            logits, last = self.logits[name], self.logits[name][:, -1]
+            if logits.shape[1] != sizes[name]:
+                raise InputError(
+                    f"the model gives {logits.shape[1]} logits for {name!r}, but the table or "
+                    f"concepts list {sizes[name]} values: list one for each logit, in their order"
+                )
+            is_lone = logits.shape[1] == 2 and not logits[:, 0].any()
+            if is_lone and 0 <= last.min() <= last.max() <= 1 and (last % 1).any():
+                raise InputError(
+                    f"the one output for {name!r} always lies in 0 to 1, so as a logit it always "
+                    "predicts 1: drop the model's sigmoid, or return torch.logit of it"
+                )
+
 
 class Reader:
     def __init__(self, model: Any, layer: str, predictors: Mapping[str, Any], target: str) -> None:
@@ -46,6 +65,8 @@ class Reader:
             raise InputError(f"a loader must give batches; got {kind_of(loader)}")
         if isinstance(loader, torch.utils.data.Dataset):
             raise InputError("this is a Dataset: wrap it in a DataLoader, to give batches")
+        if _is_one_batch(loader):
+            raise InputError("this is one batch, not a loader: pass [batch]")
         logits, features, labels = defaultdict(list), [], []
         with self._watching() as calls, counter("Reading", unit="row") as bar:
             for batch in loader:
@@ -120,6 +141,20 @@ class Reader:
             yield calls
 
 
+def warn_if_shuffled(loader: Any) -> None:
+    sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    if isinstance(sampler, RandomSampler | SubsetRandomSampler | WeightedRandomSampler):
+        message = "the loader shuffles, so results are not in the data's order: use shuffle=False"
+        warnings.warn(message, stacklevel=4)
+
+
+def _is_one_batch(loader: Any) -> bool:
+    """Batches have equally many axes; the inputs and labels of one batch do not."""
+    if isinstance(loader, list | tuple) and all(map(torch.is_tensor, loader)):
+        return len({part.ndim for part in loader}) > 1
+    return isinstance(loader, Mapping)
+
+
 def _unpack(batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, Mapping):
         named = {key: value for key, value in batch.items() if key not in _LABEL_KEYS}
@@ -132,9 +167,27 @@ def _unpack(batch: Any) -> tuple[Any, Any]:
 
 def _call(model: Any, inputs: Any) -> Any:
     device = next(model.parameters(), torch.empty(0)).device
-    if isinstance(inputs, Mapping):
-        return model(**{k: v.to(device) if torch.is_tensor(v) else v for k, v in inputs.items()})
-    return model(inputs.to(device))
+    if not isinstance(inputs, Mapping):
+        return model(inputs.to(device))
+    tensors = {key: value.to(device) for key, value in inputs.items() if torch.is_tensor(value)}
+    if _takes(model, **inputs):
+        return model(**{**inputs, **tensors})
+    if len(tensors) == 1 and _takes(model, *tensors.values()):
+        return model(*tensors.values())
+    raise InputError(
+        f"the model's forward does not take a batch with the keys {list(inputs)}: "
+        "name them as its arguments, or have the loader give (inputs, labels)"
+    )
+
+
+def _takes(model: Any, /, *args: Any, **kwargs: Any) -> bool:
+    try:
+        inspect.signature(model.forward).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    except ValueError:  # a compiled model may have no signature
+        pass
+    return True
 
 
 def _by_concept(output: Any, name: str) -> dict[str, torch.Tensor]:

@@ -87,6 +87,7 @@ def fit(
     texts = _files.read_rules(rules, concepts)
     rows = _files.read_predictions(data, concepts, base_column, decimal)
     detector = Detector(texts, concepts.plain(), **settings).fit(rows.z, rows.base)
+    detector._base_column = base_column
     for warning in lint(texts, concepts.plain()):
         cli.note(warning)
     if out:
@@ -109,6 +110,7 @@ def score(data: Path, detector: Path, out: Path | None, as_json: bool, **reading
 
     cli.check_outputs([out], [data, detector])
     fitted = Detector.load(detector)
+    reading["base_column"] = reading["base_column"] or fitted._base_column
     rows = _files.read_predictions(data, fitted.mln._schema, **reading)
     explained, lines, ids = fitted.explain(rows.z, rows.base), rows.table.lines, rows.ids
     if out:
@@ -116,7 +118,8 @@ def score(data: Path, detector: Path, out: Path | None, as_json: bool, **reading
         prefix = "mlnood_" if added.keys() & map(fold, rows.table.columns) else ""
         if prefix and any(prefix + name in rows.table.columns for name in added):
             raise InputError(f"{data} already has the columns that --out would add")
-        write_csv(out, {**rows.table.columns, **{prefix + k: v for k, v in added.items()}})
+        columns = _files.with_decimal_points(rows, fitted.mln._schema, reading["decimal"])
+        write_csv(out, {**columns, **{prefix + k: v for k, v in added.items()}})
     places = [f"id {name}" for name in ids] if ids else [f"line {line}" for line in lines]
     records = [{**({"id": ids[i]} if ids else {}), **vars(row)} for i, row in enumerate(explained)]
     cli.emit({"rows": records}, _summaries.scores_text(explained, places), as_json=as_json)
@@ -203,6 +206,7 @@ def evaluate(
 
     cli.check_outputs([html], [data, detector, outliers])
     fitted = Detector.load(detector)
+    reading["base_column"] = reading["base_column"] or fitted._base_column
     a, b = (_files.read_predictions(p, fitted.mln._schema, **reading) for p in (data, outliers))
     result = measure(fitted, a.z, b.z, base_in=a.base, base_out=b.base, seed=seed)
     if html:
