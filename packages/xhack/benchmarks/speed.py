@@ -27,7 +27,8 @@ def explainer(data: Path) -> None:
 
 def _against_kernel(data: Path, name: str) -> float:
     X, y = (np.asarray(part) for part in tables.read(data, name))
-    X = X.astype(np.float32).astype(float)  # as trees see it
+    # As ranks: shap rounds thresholds to float32, and would send some rows down the wrong branch.
+    X = np.column_stack([np.unique(column, return_inverse=True)[1] for column in X.T]).astype(float)
     audit = tables.quietly(X, y, n_explain=N_EXPLAIN)
     train, explained, background = (audit.rows[part] for part in ("train", "explain", "background"))
     forest = RandomForestClassifier(50, random_state=0).fit(X[train], y[train])
