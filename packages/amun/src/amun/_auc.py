@@ -1,0 +1,44 @@
+"""The area under the ROC curve, and an interval for it that does not flatter a small sample."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assaykit import stats
+
+from ._attacks import Scores
+
+FEW = 10  # with fewer independent units than this, a bootstrap is too narrow
+
+
+def auc(members: Scores, others: Scores) -> float:
+    """The chance that a member outscores another row, ties counting half."""
+    ordered = np.sort(others)
+    below, up_to = np.searchsorted(ordered, members), np.searchsorted(ordered, members, "right")
+    return float((below + up_to).mean() / 2 / len(others))
+
+
+def chance_spread(n_members: int, n_others: int) -> float:
+    """Half the width of the 95% range of an AUC when the scores tell nothing."""
+    return 1.96 * math.sqrt((n_members + n_others + 1) / (12 * n_members * n_others))
+
+
+def auc_interval(
+    members: Scores, others: Scores, groups: Sequence[Hashable], seed: int
+) -> stats.Interval:
+    """Whole groups are resampled. `groups` names that of each member, then of each other row."""
+    levels, rank = np.unique(np.concatenate([members, others]), return_inverse=True)
+    cell = 2 * rank + (np.arange(len(rank)) < len(members))
+
+    def statistic(rows: NDArray[np.intp]) -> float | None:
+        outside, inside = np.bincount(cell[rows], minlength=2 * len(levels)).reshape(-1, 2).T
+        pairs = inside.sum() * outside.sum()
+        return float(inside @ (2 * outside.cumsum() - outside) / 2 / pairs) if pairs else None
+
+    low, high = stats.bootstrap(statistic, groups, seed=seed) or (0.0, 1.0)
+    if min(len(set(groups[: len(members)])), len(set(groups[len(members) :]))) < FEW:
+        centre, spread = auc(members, others), chance_spread(len(members), len(others))
+        low, high = max(0.0, min(low, centre - spread)), min(1.0, max(high, centre + spread))
+    return low, high

@@ -1,0 +1,296 @@
+"""`audit`: attack a model, and say whether its forgotten rows can be told from unseen ones."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from assaykit import InputError, stats
+from assaykit.stats import Interval
+
+from ._attacks import Scores, Signal, confidence, lira, rmia, two_sided
+from ._auc import FEW, auc, auc_interval
+from ._checks import check_counts, check_together, checked, comparable, lost_classes
+from ._models import Logits, check_model, count_classes, predict
+from ._references import References, locate
+from ._rows import Data, Rows
+from ._sources import Positions
+from ._verdict import MAX_DAMAGE, decide
+
+_CLASS_RECALL = 0.05  # above this accuracy, a forgotten class is still known
+
+
+@dataclass(frozen=True)
+class Audit:
+    """An AUC is of the forget set against the test set, but for `auc_remain_forget`. 0.5 is ideal.
+
+    `attack` is `rmia`, or the weaker `threshold`. `avg_gap` is in points; accuracies are fractions.
+    `findings` give the reasons for the `verdict`, and what could not be checked. `scores` holds the
+    main attack's score for each row, by set: `forget`, `remain`, and `test` (its comparable rows).
+    """
+
+    verdict: str
+    attack: str
+    forget_acc: float
+    remain_acc: float | None
+    test_acc: float | None
+    class_test_acc: float | None
+    auc_forget_test: float
+    auc_forget_test_ci: Interval
+    auc_remain_forget: float | None
+    auc_remain_forget_ci: Interval | None
+    auc_lira: float | None
+    auc_lira_ci: Interval | None
+    auc_two_sided: float | None
+    auc_two_sided_ci: Interval | None
+    tpr_at_1pct_fpr: float | None
+    avg_gap: float | None
+    original_auc: float | None
+    original_auc_ci: Interval | None
+    n_forget: int
+    n_forget_units: int
+    n_references: int
+    findings: tuple[str, ...]
+    scores: dict[str, Scores] = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the scores."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "scores"}
+
+
+def audit(
+    model: nn.Module,
+    forget: Data,
+    remain: Data | None,
+    test: Data,
+    references: References | None = None,
+    *,
+    original: nn.Module | None = None,
+    retrained: nn.Module | None = None,
+    gamma: float = 2,
+    signal: Signal = "softmax",
+    offline: bool = False,
+    whole_class: bool | None = None,
+    batch_size: int = 128,
+    seed: int = 0,
+) -> Audit:
+    """Run RMIA, LiRA and the two-sided attack; without `references`, a weaker threshold attack.
+
+    `test` holds rows that neither training nor tuning saw, like the forgotten ones in kind. Give
+    the `original` model to learn whether there was a leak and what accuracy was lost, and a
+    `retrained` one for the average gap. Intervals resample users, where the rows have them.
+    `gamma`, `signal` and `offline` are those of `rmia`.
+    """
+    auditor = Auditor(
+        model, forget, remain, test, references, whole_class=whole_class, size=batch_size, seed=seed
+    )
+    auditor.configure(gamma, signal, offline)
+    auditor.compare_with(original, retrained)
+    return auditor.audit(model)
+
+
+@dataclass(frozen=True)
+class _Measured:
+    logits: Logits
+    scores: Scores
+    accuracy: dict[str, float | None]
+    auc: float
+
+
+class Auditor:
+    """The rows and references of an audit, prepared once for any number of models."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        forget: Data,
+        remain: Data | None,
+        test: Data,
+        references: References | None,
+        *,
+        whole_class: bool | None,
+        size: int,
+        seed: int,
+    ) -> None:
+        check_model(model)
+        check_counts(batch_size=size)
+        check_counts(0, seed=seed)
+        forget, test = checked(forget, "forget"), checked(test, "test")
+        remain = forget.take([]) if remain is None else checked(remain, "remain")
+        self.size, self.seed, self.n_classes = size, seed, count_classes(model, forget)
+        check_together(self.n_classes, forget=forget, remain=remain or None, test=test)
+        self.rows = forget + remain + test
+        self.y, start = self.rows.labels, len(forget) + len(remain)
+        lost = lost_classes(forget, remain or None, whole_class)
+        self.is_class, is_lost = bool(lost), np.isin(test.labels, lost)
+        self.sets: dict[str, Positions] = {
+            "forget": np.arange(len(forget)),
+            "remain": np.arange(len(forget), start),
+            "test": start + np.flatnonzero(~is_lost),
+            "class_test": start + np.flatnonzero(is_lost),
+            "peers": start + np.flatnonzero(comparable(forget, test, "test")),
+        }
+        self.groups: list[Hashable] = [user or i for i, user in enumerate(self.rows.users)]
+        self.references: tuple[Logits, np.ndarray] | None = None
+        if references is not None:
+            self._align(references, {"forget": forget, "remain": remain, "test": test})
+        self.rmia_settings: dict[str, Any] = {}
+        self.original: _Measured | None = None
+        self.retrained: _Measured | None = None
+        self.before: tuple[float, Interval] | None = None
+
+    def configure(self, gamma: float, signal: Signal, offline: bool) -> None:
+        if self.references:
+            membership = self.references[1] if offline else None
+            self.rmia_settings = {"gamma": gamma, "signal": signal, "membership": membership}
+        elif (gamma, signal, offline) != (2, "softmax", False):
+            raise InputError("gamma, signal and offline have no effect without references")
+
+    def compare_with(self, original: nn.Module | None, retrained: nn.Module | None) -> None:
+        if original is not None:
+            self.original = self._measure(original, "the original model")
+            self.before = self._auc(self.original.scores)
+        if retrained is not None:
+            self.retrained = self._measure(retrained, "the retrained model")
+
+    def audit(self, model: nn.Module) -> Audit:
+        found = self._measure(model, "the model")
+        attacks = {name: self._auc(scores) for name, scores in self._attacks(found).items()}
+        area, interval = next(iter(attacks.values()))
+        has_remain, nothing = len(self.sets["remain"]), (None, None)
+        apart = self._auc(found.scores, "remain", "forget") if has_remain else nothing
+        by_set = {name: found.scores[self.sets[name]] for name in ("forget", "remain", "peers")}
+        verdict, findings = decide(
+            {name: interval for name, (_, interval) in attacks.items()},
+            self.before,
+            damage=self._damage(found),
+            recall=_recall(found),
+            scarcity=self._scarcity(),
+        )
+        return Audit(
+            verdict,
+            "rmia" if self.references else "threshold",
+            *(found.accuracy[name] for name in ("forget", "remain", "test", "class_test")),
+            area,
+            interval,
+            *apart,
+            *attacks.get("LiRA", nothing),
+            *attacks.get("two-sided", nothing),
+            _tpr(by_set["forget"], by_set["peers"]),
+            _average_gap(found, self.retrained),
+            *(self.before or nothing),
+            n_forget=len(by_set["forget"]),
+            n_forget_units=self._n_units("forget"),
+            n_references=len(self.references[1]) if self.references else 0,
+            findings=(*findings, *self._caveats()),
+            scores={"test" if name == "peers" else name: part for name, part in by_set.items()},
+        )
+
+    def _align(self, references: References, sets: dict[str, Rows]) -> None:
+        if not isinstance(references, References):
+            kind = type(references).__name__
+            raise InputError(f"references must come from train_references or References.load, not be a {kind}")
+        at = np.concatenate([locate(references, rows, name) for name, rows in sets.items()])
+        if (width := references.logits.shape[2]) != self.n_classes:
+            raise InputError(f"the references have {width} classes, the model {self.n_classes}")
+        self.references = references.logits[:, at], references.membership[:, at]
+        theirs, own = len(references.y) // 2, len(sets["forget"]) + len(sets["remain"])
+        if sets["remain"] and not 2 / 3 <= theirs / own <= 3 / 2:
+            warnings.warn(
+                f"the references trained on {theirs:,} rows each and the model on {own:,}, which "
+                "weakens the attacks: make the test set about as large as the training set",
+                stacklevel=4,
+            )
+
+    def _measure(self, model: nn.Module, name: str) -> _Measured:
+        if (width := count_classes(model, self.rows, name)) != self.n_classes:
+            raise InputError(f"{name} has {width} classes, not {self.n_classes}")
+        logits = predict(model, self.rows, self.size)
+        if not np.isfinite(logits).all():
+            raise InputError(f"{name} gives logits that are NaN or infinite")
+        if self.references:
+            scores = rmia(logits, self.references[0], self.y, **self.rmia_settings)
+        else:
+            scores = confidence(logits, self.y)
+        right = logits.argmax(1) == self.y
+        accuracy = {k: float(right[at].mean()) if len(at) else None for k, at in self.sets.items()}
+        area = auc(scores[self.sets["forget"]], scores[self.sets["peers"]])
+        return _Measured(logits, scores, accuracy, area)
+
+    def _attacks(self, found: _Measured) -> dict[str, Scores]:
+        if not self.references:
+            return {"threshold": found.scores}
+        attacks, arguments = {"RMIA": found.scores}, (found.logits, *self.references, self.y)
+        if len(self.references[1]) >= 4:
+            attacks["LiRA"] = lira(*arguments)
+        unseen = np.isin(np.arange(len(self.y)), self.sets["peers"])
+        return attacks | {"two-sided": two_sided(*arguments, unseen)}
+
+    def _auc(
+        self, scores: Scores, first: str = "forget", second: str = "peers"
+    ) -> tuple[float, Interval]:
+        members, others = self.sets[first], self.sets[second]
+        groups = [self.groups[row] for row in (*members, *others)]
+        pair = scores[members], scores[others]
+        return auc(*pair), auc_interval(*pair, groups, self.seed)
+
+    def _n_units(self, name: str) -> int:
+        return len({self.groups[row] for row in self.sets[name]})
+
+    def _scarcity(self) -> str | None:
+        for name, shown in (("forget", "forget"), ("peers", "test")):
+            if (n := self._n_units(name)) < FEW:
+                return f"the {shown} set has too few independent users or rows: {n}, under {FEW}"
+        return None
+
+    def _damage(self, found: _Measured) -> str | None:
+        name = "test" if len(self.sets["test"]) else "remain"
+        if (accuracy := found.accuracy[name]) is None:
+            return None
+        at = self.sets[name]
+        if baseline := self.original or self.retrained:
+            whose = "the original's" if self.original else "the retrained model's"
+            expected = baseline.accuracy[name] or 0
+        elif self.references:
+            logits, membership = self.references
+            right = logits[:, at].argmax(2) == self.y[at]
+            whose, expected = "the references'", right[~membership[:, at]].mean()
+        else:
+            guess = np.bincount(self.y[at]).max() / len(at)
+            is_guessing = accuracy <= guess + (1 - guess) * MAX_DAMAGE
+            return f"{name} accuracy is {accuracy:.1%}, like guessing" if is_guessing else None
+        if expected - accuracy > MAX_DAMAGE + 1e-9:
+            return f"{name} accuracy is {accuracy:.1%}, against {whose} {expected:.1%}"
+        return None
+
+    def _caveats(self) -> list[str]:
+        caveats = []
+        if not self.references:
+            caveats.append("without references this is the weaker threshold attack")
+        if not self.original:
+            caveats.append("without the original model, it is unknown whether there was a leak")
+        return caveats
+
+
+def _recall(found: _Measured) -> str | None:
+    accuracy = found.accuracy["class_test"]
+    if accuracy is None or accuracy <= _CLASS_RECALL:
+        return None
+    return f"the model still recognises {accuracy:.0%} of the forgotten class's test rows"
+
+
+def _tpr(members: Scores, others: Scores) -> float | None:
+    if len(others) < 99:  # too few to set a threshold at 1%
+        return None
+    return float((members > stats.threshold_at_fpr(others, 0.01)).mean())
+
+
+def _average_gap(found: _Measured, retrained: _Measured | None) -> float | None:
+    if retrained is None:
+        return None
+    pairs = [(found.accuracy[k], retrained.accuracy[k]) for k in ("forget", "remain", "test")]
+    gaps = [abs(a - b) for a, b in [*pairs, (found.auc, retrained.auc)] if a is not None and b is not None]
+    return 100 * sum(gaps) / 4 if len(gaps) == 4 else None

@@ -1,0 +1,60 @@
+"""The user's training function: calling it reproducibly, and telling one from another."""
+
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from assaykit import InputError
+
+from ._models import check_model
+from ._rows import Rows
+
+TrainFn = Callable[[Rows, int], nn.Module]
+
+
+def check_train_fn(train_fn: Any) -> None:
+    wanted = "train_fn must be a function of (dataset, seed) that returns a trained model"
+    if not callable(train_fn) or isinstance(train_fn, nn.Module):
+        raise InputError(f"{wanted}, not a {type(train_fn).__name__}")
+    try:
+        inspect.signature(train_fn).bind(None, 0)
+    except TypeError as error:
+        raise InputError(f"{wanted}: {error}") from None
+
+
+def train(train_fn: TrainFn, rows: Rows, seed: int) -> nn.Module:
+    """With torch's random state set from the seed, and put back afterwards."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():  # type: ignore[no-untyped-call]
+        torch.manual_seed(seed)
+        return check_model(train_fn(rows, seed), "what train_fn returns")
+
+
+def recipe_hash(function: Any) -> str:
+    """Changes with the function's file, its bound arguments and the values that it closes over."""
+    return hashlib.sha256(_describe(function, 3).encode()).hexdigest()
+
+
+def _describe(value: Any, depth: int) -> str:
+    inner: list[Any] = []
+    if isinstance(value, functools.partial):
+        text, inner = repr(list(value.keywords)), [value.func, *value.args, *value.keywords.values()]
+    elif inspect.isfunction(value):
+        text = value.__qualname__ + value.__code__.co_code.hex()
+        try:
+            text += Path(value.__code__.co_filename).read_bytes().hex()
+        except OSError:  # typed in a notebook
+            inner = [*value.__code__.co_consts, value.__defaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # an empty cell
+                inner.append(cell.cell_contents)
+    else:
+        text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    return text + "".join(_describe(part, depth - 1) for part in inner if depth)

@@ -1,0 +1,78 @@
+"""The settings of `unlearn`, and which of them go together. None is accepted and then ignored."""
+
+from dataclasses import dataclass, fields
+
+from assaykit import InputError
+from assaykit.errors import not_found
+
+from ._adversarial import Search
+from ._checks import Bounds, check_counts, check_positive
+from ._choices import METHODS, TUNERS
+from ._saliency import check_ratio
+
+_ONLY_AMUN = ("keep_forget", "search", "search_model")
+_FOR_RETRAINING = ("method", "seed", "bounds", "whole_class", "remain", "train_fn")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "amun"
+    lr: float | None = None
+    epochs: int = 10
+    keep_forget: bool | None = None
+    mask_ratio: float | None = None
+    seed: int = 0
+    lr_step: int = 5
+    batch_size: int = 128
+    remain_sample: int | None = None
+    tuner: str = "bracket"
+    whole_class: bool | None = None
+    bounds: Bounds = (0, 1)
+    search: Search | None = None
+
+    def check(self, **others: object) -> None:
+        """`others` are the remaining arguments, None where they were not given."""
+        self._check_values()
+        given = [name for name, value in others.items() if value is not None]
+        given += [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        if self.method in ("retrain", "finetune", "l1") and "remain" not in given:
+            raise InputError(f"the method {self.method} needs the remaining rows")
+        if self.method == "retrain" and "train_fn" not in given:
+            raise InputError("the method retrain needs train_fn")
+        for name in given:
+            if reason := self._unused_because(name, given):
+                raise InputError(f"{name} has no effect {reason}")
+
+    def recipes(self, has_remain: bool, is_class: bool, has_holdout: bool) -> list[bool | None]:
+        """The values of `keep_forget` to try, in order."""
+        if self.method != "amun" or self.keep_forget is not None:
+            return [self.keep_forget]
+        if is_class:  # its true labels would go on teaching the class
+            return [False]
+        return [False, True] if has_remain and has_holdout and self.lr is None else [True]
+
+    def _check_values(self) -> None:
+        for kind, name, known in (("method", self.method, METHODS), ("tuner", self.tuner, TUNERS)):
+            if name not in known:
+                raise not_found(kind, str(name), "those known", known)
+        check_positive(lr=self.lr)
+        check_counts(epochs=self.epochs, lr_step=self.lr_step, remain_sample=self.remain_sample)
+        check_counts(2, batch_size=self.batch_size)
+        check_counts(0, seed=self.seed)
+        if self.mask_ratio is not None:
+            check_ratio(self.mask_ratio)
+        if not isinstance(self.search, Search | None):
+            raise InputError(f"search must be an amun.Search, not a {type(self.search).__name__}")
+
+    def _unused_because(self, name: str, given: list[str]) -> str | None:
+        if (
+            (self.method != "amun" and name in _ONLY_AMUN)
+            or (self.method == "retrain" and name not in _FOR_RETRAINING)
+            or (self.method != "retrain" and name == "train_fn")
+        ):
+            return f"with the method {self.method}"
+        if name == "remain_sample" and "remain" not in given:
+            return "without the remaining rows"
+        if name == "tuner" and ("lr" in given or "holdout" not in given):
+            return "at a fixed rate, or without a holdout"
+        return None

@@ -1,0 +1,95 @@
+"""Results as rows of text, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from assaykit.text import aligned, inert
+
+from ._auditing import Audit
+from ._record import Record
+from ._verdict import MEANINGS
+
+Figures = Mapping[str, Any]
+
+ATTACKS = {"rmia": "RMIA", "threshold": "threshold attack (weaker)"}
+
+
+def _number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _with_interval(figures: Figures, key: str) -> str:
+    if figures[key] is None:
+        return "-"
+    return "{:.2f} ({:.2f} to {:.2f})".format(figures[key], *figures[f"{key}_ci"])
+
+
+def verdict_sentence(audit: Audit) -> str:
+    return f"{audit.verdict}: {MEANINGS[audit.verdict]}"
+
+
+def audit_rows(audit: Audit) -> list[tuple[str, str]]:
+    figures, units = audit.to_dict(), audit.n_forget_units
+    grouped = f", resampled as {units:,} users" if units < audit.n_forget else ""
+    rows = [
+        ("forgotten rows", f"{audit.n_forget:,}{grouped}"),
+        (f"AUC, {ATTACKS[audit.attack]}", _with_interval(figures, "auc_forget_test")),
+        ("  of the original", _with_interval(figures, "original_auc")),
+        ("  remaining against forgotten", _with_interval(figures, "auc_remain_forget")),
+        ("AUC, LiRA", _with_interval(figures, "auc_lira")),
+        ("AUC, two-sided", _with_interval(figures, "auc_two_sided")),
+        ("caught at 1% false positives", _number(audit.tpr_at_1pct_fpr, ".1%")),
+        ("accuracy, forgotten", _number(audit.forget_acc, ".1%")),
+        ("accuracy, remaining", _number(audit.remain_acc, ".1%")),
+        ("accuracy, test", _number(audit.test_acc, ".1%")),
+        ("accuracy, forgotten class", _number(audit.class_test_acc, ".1%")),
+        ("average gap, in points", _number(audit.avg_gap, ".1f")),
+    ]
+    return [row for row in rows if row[1] != "-"]
+
+
+def audit_text(audit: Audit) -> str:
+    findings = [f"- {finding}" for finding in audit.findings]
+    return "\n".join([verdict_sentence(audit), *findings, "", aligned(audit_rows(audit))])
+
+
+def record_rows(record: Record) -> list[tuple[str, str]]:
+    kept = {True: ", with the forget set", False: ", without the forget set", None: ""}
+    outcome = {True: "converged", False: "NOT converged", None: "not judged: there is no holdout"}
+    trials = f", in {len(record.trials)} trials" if len(record.trials) > 1 else ""
+    rows = [
+        ("method", record.method + kept[record.keep_forget]),
+        ("forgotten rows", f"{len(record.ids):,}"),
+        ("  with no adversarial example", f"{len(record.not_found) or '-'}"),
+        ("users", inert(", ".join(record.users)[:200]) or "-"),
+        ("whole classes", ", ".join(map(str, record.classes)) or "-"),
+        ("earlier requests", f"{len(record.earlier) or '-'}"),
+        ("learning rate", _number(record.lr, ".3g")),
+        ("holdout", outcome[record.converged] + trials if record.lr else "-"),
+        ("time", f"{record.seconds:.2f} s"),
+    ]
+    return [row for row in rows if row[1] != "-"]
+
+
+def method_rows(methods: Mapping[str, Figures]) -> list[tuple[str, ...]]:
+    header = ("method", "verdict", "AUC", "two-sided", "test", "gap", "rate", "time")
+    return [header] + [
+        (
+            name,
+            figures["verdict"],
+            _with_interval(figures, "auc_forget_test"),
+            _number(figures["auc_two_sided"], ".2f"),
+            _number(figures["test_acc"], ".1%"),
+            _number(figures["avg_gap"], ".1f"),
+            _number(figures["lr"], ".2g"),
+            "-" if figures["seconds"] is None else f"{figures['seconds']:.1f} s",
+        )
+        for name, figures in methods.items()
+    ]
+
+
+def legend(methods: Mapping[str, Figures]) -> str:
+    return (
+        f"AUC: {ATTACKS[methods['original']['attack']]}, forgotten against test rows; 0.5 is ideal."
+        "\nGap: mean distance from the retrained model, in points. Times include tuning."
+    )

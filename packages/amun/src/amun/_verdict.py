@@ -1,0 +1,66 @@
+"""From the attacks' intervals to one word."""
+
+from collections.abc import Mapping
+
+from assaykit.stats import Interval
+
+MARGIN = 0.1  # an AUC this far from 0.5 is a leak that an interval has to exclude
+MAX_DAMAGE = 0.05
+
+MEANINGS = {  # the gravest first
+    "damaged": "the model lost too much accuracy for a low AUC to mean anything",
+    "still_leaks": "an attack tells the forgotten rows from unseen ones",
+    "over_forgotten": "the forgotten rows score below unseen ones, which gives them away too",
+    "inconclusive": "no attack succeeded, but the evidence cannot exclude a leak",
+    "no_leak_to_remove": "the attack fails on the original too, so it says nothing of unlearning",
+    "not_detected": "these attacks found no leak; a stronger one still might",
+}
+
+
+def decide(
+    intervals: Mapping[str, Interval],
+    original: tuple[float, Interval] | None,
+    *,
+    damage: str | None,
+    recall: str | None,
+    scarcity: str | None,
+) -> tuple[str, list[str]]:
+    """The verdict, and every finding behind it.
+
+    `intervals` are by attack, the main one first. `original` is its AUC and interval before
+    unlearning. The other arguments are findings, or None: that the model is damaged, that it still
+    predicts a forgotten class, and that there are too few independent rows.
+    """
+    findings = [("damaged", damage)] if damage else []
+    for name, interval in intervals.items():
+        if interval[0] > 0.5:
+            findings.append(("still_leaks", f"the {name} attack's AUC is above 0.5"))
+        elif interval[1] < 0.5 and name != "two-sided":  # a distance has no other side
+            findings.append(("over_forgotten", f"the {name} attack's AUC is below 0.5"))
+    if recall:
+        findings.append(("still_leaks", recall))
+    if original and _is_chance(original[1]) and not (scarcity or recall or _is_wide(original[1])):
+        findings.insert(0, ("no_leak_to_remove", "the original's interval includes 0.5"))
+    if not findings and (doubt := _doubt(next(iter(intervals.values())), original)):
+        findings.append(("inconclusive", doubt))
+    if scarcity:
+        findings.append(("inconclusive", scarcity))
+    return findings[0][0] if findings else "not_detected", [text for _, text in findings]
+
+
+def _doubt(interval: Interval, original: tuple[float, Interval] | None) -> str | None:
+    if _is_wide(interval):
+        return f"the interval reaches {0.5 + MARGIN:g} or {0.5 - MARGIN:g}, which would be a leak"
+    if original and _is_chance(original[1]):
+        return "the interval is too wide to say whether the original leaked"
+    if original and interval[0] <= original[0] <= interval[1]:
+        return "the interval includes the original's AUC"
+    return None
+
+
+def _is_chance(interval: Interval) -> bool:
+    return interval[0] <= 0.5 <= interval[1]
+
+
+def _is_wide(interval: Interval) -> bool:
+    return interval[0] <= 0.5 - MARGIN or interval[1] >= 0.5 + MARGIN
