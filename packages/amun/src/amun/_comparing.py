@@ -17,6 +17,8 @@ from ._references import References
 from ._rows import Data
 from ._unlearning import unlearn
 
+AS_PUBLISHED: dict[str, Any] = {"keep_forget": True, "remain_sample": "all"}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -50,10 +52,10 @@ def compare(
 ) -> dict[str, Outcome]:
     """By name, the outcome of `original`, of `retrain` if there is a `train_fn`, and of each method.
 
-    Each is tuned on `holdout` and audited on `test`. `amun_paper` is `amun` with `keep_forget=True`.
+    Each is tuned on `holdout` and audited on `test`. `amun_paper` is `amun` with the forget set kept and all remaining rows.
     Without `use_remain`, only retraining and the audit see the remaining rows.
     """
-    names = _chosen(methods, use_remain, train_fn is not None)
+    names = chosen_methods(methods, use_remain, train_fn is not None)
     forget, remain = checked(forget, "forget", bounds), checked(remain, "remain", bounds)
     test, holdout = checked(test, "test", bounds), checked(holdout, "holdout", bounds)
     check_apart("holdout", holdout, "test", test)
@@ -76,10 +78,9 @@ def compare(
                 remain if use_remain else None,
                 holdout=holdout,
                 method=name.removesuffix("_paper"),
-                keep_forget=True if name == "amun_paper" else None,
                 epochs=epochs,
                 batch_size=batch_size,
-                **shared,
+                **shared | (AS_PUBLISHED if name == "amun_paper" else {}),
             )
             found = auditor.audit(new.model)
             outcomes[name] = Outcome(found, new.lr, new.keep_forget, new.converged, new.seconds)
@@ -87,7 +88,7 @@ def compare(
     return outcomes
 
 
-def _chosen(methods: Iterable[str] | None, use_remain: bool, can_retrain: bool) -> list[str]:
+def chosen_methods(methods: Iterable[str] | None, use_remain: bool, can_retrain: bool) -> list[str]:
     # Without the remaining rows, amun is amun_paper.
     unfit = () if use_remain else ("amun_paper", "finetune", "l1")
     if methods is None:

@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,38 @@ from torch import nn
 
 from assaykit import InputError
 
-from ._models import check_model
+from ._models import Normalized, check_model, normalize
 from ._rows import Rows
 
 TrainFn = Callable[[Rows, int], nn.Module]
+
+
+@dataclass(frozen=True)
+class NormalizingRecipe:
+    """A training function that expects normalised pixels, made to take plain ones."""
+
+    train_fn: TrainFn
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def __call__(self, rows: Rows, seed: int) -> nn.Module:
+        scaled = _Scaled(rows, torch.tensor(self.mean), torch.tensor(self.std))
+        model = check_model(self.train_fn(Rows(scaled), seed), "what train_fn returns")
+        return Normalized(model, self.mean, self.std)
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    rows: Rows
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        x, y = self.rows.read([index])
+        return normalize(x, self.mean, self.std)[0], y[0]
 
 
 def check_train_fn(train_fn: Any) -> None:
@@ -46,6 +75,8 @@ def _describe(value: Any, depth: int) -> str:
     inner: list[Any] = []
     if isinstance(value, functools.partial):
         text, inner = repr(list(value.keywords)), [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, NormalizingRecipe):
+        text, inner = "", [value.train_fn, value.mean, value.std]
     elif inspect.isfunction(value):
         text = value.__qualname__ + value.__code__.co_code.hex()
         try:

@@ -1,6 +1,7 @@
 """The settings of `unlearn`, and which of them go together. None is accepted and then ignored."""
 
 from dataclasses import dataclass, fields
+from typing import Literal
 
 from assaykit import InputError
 from assaykit.errors import not_found
@@ -9,6 +10,8 @@ from ._adversarial import Search
 from ._checks import Bounds, check_counts, check_positive
 from ._choices import METHODS, TUNERS
 from ._saliency import check_ratio
+
+SAMPLE_RATIO, LEAST_SAMPLE = 3, 300
 
 _ONLY_AMUN = ("keep_forget", "search", "search_model")
 _FOR_RETRAINING = ("method", "seed", "bounds", "whole_class", "remain", "train_fn")
@@ -24,7 +27,7 @@ class Settings:
     seed: int = 0
     lr_step: int = 5
     batch_size: int = 128
-    remain_sample: int | None = None
+    remain_sample: int | Literal["all"] | None = None
     tuner: str = "bracket"
     whole_class: bool | None = None
     bounds: Bounds = (0, 1)
@@ -51,12 +54,20 @@ class Settings:
             return [False]
         return [False, True] if has_remain and has_holdout and self.lr is None else [True]
 
+    def n_sampled(self, n_forget: int, n_remain: int) -> int:
+        """How many remaining rows each epoch draws. Baselines take all, as they were published."""
+        if self.remain_sample is None and self.method == "amun":
+            return min(n_remain, max(SAMPLE_RATIO * n_forget, LEAST_SAMPLE))
+        return n_remain if self.remain_sample in (None, "all") else min(n_remain, int(self.remain_sample or 0))
+
     def _check_values(self) -> None:
         for kind, name, known in (("method", self.method, METHODS), ("tuner", self.tuner, TUNERS)):
             if name not in known:
                 raise not_found(kind, str(name), "those known", known)
         check_positive(lr=self.lr)
-        check_counts(epochs=self.epochs, lr_step=self.lr_step, remain_sample=self.remain_sample)
+        check_counts(epochs=self.epochs, lr_step=self.lr_step)
+        if self.remain_sample != "all":
+            check_counts(remain_sample=self.remain_sample)
         check_counts(2, batch_size=self.batch_size)
         check_counts(0, seed=self.seed)
         if self.mask_ratio is not None:

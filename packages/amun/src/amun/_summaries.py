@@ -93,3 +93,17 @@ def legend(methods: Mapping[str, Figures]) -> str:
         f"AUC: {ATTACKS[methods['original']['attack']]}, forgotten against test rows; 0.5 is ideal."
         "\nGap: mean distance from the retrained model, in points. Times include tuning."
     )
+
+
+def comparison_title(summary: Figures) -> str:
+    seeds = summary.get("seeds", ())
+    return inert(
+        f"{summary['dataset']}: {summary['n_forget']:,} of {summary['n_train']:,} rows forgotten, "
+        f"{summary['n_references']} references"
+        + (f"; means of {len(seeds)} seeds, and the middle verdict" if len(seeds) > 1 else "")
+    )
+
+
+def comparison_text(summary: Figures) -> str:
+    methods = summary["methods"]
+    return "\n\n".join([comparison_title(summary), aligned(method_rows(methods), 2), legend(methods)])

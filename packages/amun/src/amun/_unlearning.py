@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from os import PathLike
+from typing import Literal
 
 from torch import nn
 
@@ -64,7 +65,7 @@ def unlearn(
     seed: int = 0,
     lr_step: int = 5,
     batch_size: int = 128,
-    remain_sample: int | None = None,
+    remain_sample: int | Literal["all"] | None = None,
     tuner: str = "bracket",
     whole_class: bool | None = None,
     bounds: Bounds = (0, 1),
@@ -153,8 +154,7 @@ class _Job:
         self.lost = lost_classes(forget, remain, settings.whole_class)
         if self.lost and self.holdout and not remain and set(self.holdout.labels) <= {*self.lost}:
             raise InputError("with no remaining rows, the holdout needs other classes as well")
-        n_remain = len(remain or ())
-        self.sets = Sets(forget, remain, min(settings.remain_sample or n_remain, n_remain))
+        self.sets = Sets(forget, remain, settings.n_sampled(len(forget), len(remain or ())))
         self.weights_before = weights_hash(model)
         self.not_found: list[Id] = []
         self.trials: list[Trial] = []

@@ -1,0 +1,1 @@
+"""The commands, and what they share. Nothing heavy is imported until one runs."""

@@ -1,0 +1,154 @@
+"""`amun unlearn`."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from assaykit import InputError, cli
+from assaykit.text import aligned
+
+from .._choices import METHODS, TUNERS
+from . import options
+from .failures import diverging
+
+if TYPE_CHECKING:
+    from .. import Record
+    from .inputs import Inputs
+
+_SEARCH_OPTIONS = ("eps", "steps", "norm", "skip")
+
+
+def _sample(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    return int(text[:18]) if text and text.isdecimal() else text
+
+
+@click.command("unlearn")
+@click.option("--out", type=cli.FILE, required=True, help="The new weights; the record goes beside.")
+@options.holdout()
+@click.option("--method", type=click.Choice(METHODS), default="amun", help="AMUN or a baseline.")
+@click.option("--lr", type=float, help="The learning rate. By default it is tuned on the holdout.")
+@click.option("--lr-step", default=5, help="Epochs after which the rate falls tenfold.")
+@click.option("--tuner", type=click.Choice(TUNERS), default="bracket", help="How rates are tried.")
+@click.option(
+    "--keep-forget/--no-keep-forget",
+    default=None,
+    help="Train on the forgotten rows too, with their true labels. By default the tuner chooses.",
+)
+@click.option(
+    "--remain-sample", metavar="N|all", callback=_sample, help="Remaining rows in each epoch."
+)
+@click.option("--mask-ratio", type=float, help="Change only this share of the weights.")
+@click.option("--eps", type=float, help="The adversarial search's first radius; 0.04 if not given.")
+@click.option("--steps", type=int, help="Its steps to a radius, 50 if not given; 1 is one-step.")
+@click.option("--norm", type=click.Choice(["l2", "linf"]), help="Its norm; l2 if not given.")
+@click.option("--skip/--no-skip", default=None, help="Whether it leaves hopeless radii early.")
+@options.train_fn("for the method retrain")
+@options.fine_tuning
+@cli.html_option
+@options.inputs()
+def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any) -> None:
+    """Make a model forget rows. Writes new weights, and their deletion record.
+
+    Exits with 1 if training diverged, which saves nothing.
+    """
+    from .. import _shim as devices
+    from .._summaries import record_rows
+    from .inputs import Inputs, record_beside
+
+    inputs = Inputs.take_from(settings, may_be_launched=True)
+    outputs = [out, record_beside(out), _checkpoint(out), html]
+    inputs.check_outputs(outputs, settings["holdout"], settings["train_fn"])
+    with diverging(as_json, method=settings["method"], converged=False, out=None):
+        record = _unlearn(inputs, out, settings)
+    if not devices.is_main_process():
+        return
+    if html:
+        from .. import write_html
+
+        write_html(html, record)
+    if record.converged is False:
+        cli.note("the holdout did not accept the result: audit it before you rely on it")
+    summary = {key: getattr(record, key) for key in ("method", "lr", "keep_forget", "converged")}
+    summary |= {
+        "n_forget": len(record.ids),
+        "n_not_found": len(record.not_found),
+        "seconds": record.seconds,
+        "out": click.format_filename(out),
+        "record": click.format_filename(record_beside(out)),
+    }
+    files = [("weights", summary["out"]), ("record", summary["record"])]
+    cli.emit(summary, aligned([*record_rows(record), *files]), as_json=as_json)
+
+
+def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
+    from .. import DivergedError, Search, unlearn
+    from .. import _shim as devices
+    from .._weights import save_weights
+    from .inputs import MARK, record_beside
+
+    model, (forget, remain) = inputs.classifier, inputs.request()
+    search = {key: value for key in _SEARCH_OPTIONS if (value := settings.pop(key)) is not None}
+    is_class = bool(inputs.forget_class) and not (inputs.forget or inputs.forget_users)
+    settings |= {
+        "forget": forget,
+        "remain": None if settings.pop("no_remain") else remain,
+        "holdout": settings["holdout"] and inputs.rows(settings["holdout"]),
+        "train_fn": settings["train_fn"] and inputs.recipe(settings["train_fn"]),
+        "search": Search(**search) if search else None,
+        "whole_class": is_class or None,
+    }
+    key = _request_key(inputs, settings)
+    if out.exists() or record_beside(out).exists():
+        return _finished_before(inputs, out, key)
+    checkpoint = None if settings["method"] == "retrain" else _checkpoint(out)
+    try:
+        result = unlearn(model, checkpoint=checkpoint, **settings)
+    except DivergedError:
+        _checkpoint(out).unlink(missing_ok=True)
+        raise
+    scaling = {"mean": inputs.mean, "std": inputs.std}
+    record = replace(result.record, earlier=inputs.history, settings=result.record.settings | scaling)
+    if devices.is_main_process():
+        save_weights(result.model, out, {MARK: key})
+        record.save(record_beside(out))
+        _checkpoint(out).unlink(missing_ok=True)
+    return record
+
+
+def _checkpoint(out: Path) -> Path:
+    return out.with_name(f"{out.name}.checkpoint")
+
+
+def _request_key(inputs: "Inputs", settings: dict[str, Any]) -> str:
+    """The same for the same weights, rows and settings, whatever their files are called."""
+    from .._models import weights_hash
+    from .._recipes import recipe_hash
+    from .._rows import Rows, fingerprint
+
+    described = [
+        (name, fingerprint(value) if isinstance(value, Rows) else recipe_hash(value))
+        for name, value in sorted(settings.items())
+    ]
+    parts = [described, weights_hash(inputs.classifier), inputs.mean, inputs.std]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _finished_before(inputs: "Inputs", out: Path, key: str) -> "Record":
+    from .. import Record
+    from .._models import weights_hash
+    from .._weights import read_weights
+    from .inputs import MARK, record_beside
+
+    taken = out if out.exists() else record_beside(out)
+    refusal = InputError(f"{taken} exists, and is not this request's result: choose another name")
+    try:
+        record, mark = Record.load(record_beside(out)), read_weights(out, only_metadata=True)[1]
+        if mark.get(MARK) != key or record.weights_after != weights_hash(inputs.load(out)):
+            raise refusal
+    except InputError:
+        raise refusal from None
+    cli.note(f"{out} already holds the result of this request, from {record.created}")
+    return record

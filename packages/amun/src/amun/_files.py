@@ -1,0 +1,74 @@
+"""The files that commands read: arrays in an npz, and lists of ids, users or classes."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from assaykit import InputError, cli
+from assaykit.errors import excerpt, not_found
+from assaykit.items import Record, read_records
+from assaykit.records import fold
+
+from ._rows import Rows
+
+MAX_NPZ_BYTES = 2**35  # after decompression; larger sets belong in image folders
+
+# Whole numbers as NumPy and spreadsheets write them. 1.000 is left out: it may be a thousand.
+_POSITION = re.compile(r"-?\d{1,18}(\.00?)?|\d(\.\d{1,30})?e\+\d\d?", re.IGNORECASE | re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, ]\d{3})+")
+
+
+def read_npz(path: Path) -> Rows:
+    """The arrays `x` and `y`, and `user` if it is there."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_NPZ_BYTES:
+                raise ValueError(f"it is above the limit of {MAX_NPZ_BYTES // 2**30} GiB")
+        with np.load(path, allow_pickle=False) as file:
+            names = {name.lower() if name.lower() not in file else name: name for name in file}
+            found = {key: file[name] for key, name in names.items() if key in ("x", "y", "user")}
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise InputError(f"{path} is damaged, or neither an npz file nor a folder") from None
+    except (ValueError, MemoryError, RuntimeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if missing := [name for name in "xy" if name not in found]:
+        raise not_found("array", missing[0], path, list(names.values()))
+    if others := [name for key, name in names.items() if key not in found]:
+        cli.note(f"{path}: only x, y and user are read, not {', '.join(others)}")
+    try:
+        return Rows((found["x"], found["y"]), users=found.get("user"))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_names(path: Path, *fields: str) -> list[str]:
+    """One a line, or from the column of a table that has one of these names."""
+    return [text for _, text in _entries(path, fields)]
+
+
+def read_positions(path: Path) -> list[int]:
+    positions = []
+    for record, text in _entries(path, ("id", "row", "index")):
+        if _THOUSANDS.fullmatch(text):
+            raise record.error(f"{text!r} could be one row or several: give one a line, in digits")
+        for word in re.findall(r"[^\s,;\[\]\"']+", text.partition("#")[0]):
+            if not _POSITION.fullmatch(word) or not float(word).is_integer():
+                raise record.error(f"{excerpt(word)} is not a row's position, such as 0 or 12")
+            positions.append(int(float(word)))
+    return positions
+
+
+def _entries(path: Path, fields: tuple[str, ...]) -> Iterator[tuple[Record, str]]:
+    for record in read_records(path, expect=fields, note=cli.note):
+        present = set(map(fold, record.fields))
+        name = next((field for field in fields if field in present), fields[0])
+        value = record.get(name)
+        text = str(value) if isinstance(value, int | float) else record.text(name)
+        if not text.lstrip().startswith("#"):
+            yield record, text.strip()
