@@ -80,7 +80,9 @@ def memory(work: Path) -> None:
     for name, count in (("test", 200), ("small", 2000), ("large", 20_000)):
         for i in range(count):
             (folder := work / name / str(i % 10)).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(rng.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(folder / f"{i}.bmp")
+            Image.fromarray(rng.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(
+                folder / f"{i}.bmp"
+            )
     header("Images", "As float32, MiB", "unlearn, MiB", "audit, MiB")
     for name, count in (("small", 2000), ("large", 20_000)):
         shared = f"--weights cnn.safetensors --data {name} --forget ids.txt".split()
@@ -88,9 +90,14 @@ def memory(work: Path) -> None:
         (work / f"{name}.new").unlink(missing_ok=True)
         (work / f"{name}.new.record.json").unlink(missing_ok=True)
         tuning = f"unlearn --lr 0.01 --epochs 1 --remain-sample all --out {name}.new"
-        peaks[name] = [_peak([*text.split(), *shared], work) for text in (tuning, "audit --test test")]
+        peaks[name] = [
+            _peak([*text.split(), *shared], work) for text in (tuning, "audit --test test")
+        ]
         row(f"{count:,}", round(count * 3072 * 4 / 2**20), *peaks[name])
-    verdict("Under 10% more at ten times the images", max(np.divide(peaks["large"], peaks["small"])) < 1.1)
+    verdict(
+        "Under 10% more at ten times the images",
+        max(np.divide(peaks["large"], peaks["small"])) < 1.1,
+    )
 
 
 def _peak(arguments: list[str], folder: Path) -> int:

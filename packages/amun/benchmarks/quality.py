@@ -21,7 +21,7 @@ METHODS = {
 ON_SMALL_NETWORKS = {
     "amun, ladder": {"tuner": "ladder"},
     "amun, no skipping": {"search": amun.Search(skip=False)},
-    "random_labels, 300 remaining rows": {"method": "random_labels", "remain_sample": 300},
+    "random_labels, 500 remaining rows": {"method": "random_labels", "remain_sample": 500},
     "random_labels, no remaining rows": {"method": "random_labels", "use_remain": False},
     "finetune at 0.05": {"method": "finetune", "lr": 0.05},
     "random_labels at 0.03": {"method": "random_labels", "lr": 0.03},
@@ -65,7 +65,9 @@ def table(cases, methods):
     results = {name: [] for name in ("original", "retrained", *methods)}
     for case in cases:
         for name, runs in results.items():
-            runs.append(case.run(name, **methods[name]) if name in methods else case.untouched(name))
+            runs.append(
+                case.run(name, **methods[name]) if name in methods else case.untouched(name)
+            )
     header("Method", "RMIA", "Removed", "LiRA", "Two-sided", "Test", "Gap", "Cost", "Verdicts")
     for name, runs in results.items():
         row(
@@ -80,7 +82,10 @@ def table(cases, methods):
             tally(runs),
         )
     for name in ("original", "retrained"):
-        area, verdicts = mean(results[name], "threshold_auc"), tally(results[name], "threshold_verdict")
+        area, verdicts = (
+            mean(results[name], "threshold_auc"),
+            tally(results[name], "threshold_verdict"),
+        )
         print(f"\nThreshold attack, {name}: {area:.2f} ({verdicts})")
     known_rate(cases[0], results["amun"][0])
     return results
@@ -104,7 +109,8 @@ def known_rate(case, tuned):
         row(name, seconds, seconds / times["retraining"])
     verdict("Under half a retraining", times["amun"] < times["retraining"] / 2)
     quick, full = (
-        amun.adversarial_set(case.original, case.forget, skip=skip).distance for skip in (True, False)
+        amun.adversarial_set(case.original, case.forget, skip=skip).distance
+        for skip in (True, False)
     )
     print(f"\nMean distance with skipping, over that without: {quick.mean() / full.mean():.3f}")
 
@@ -114,7 +120,10 @@ def targets(results):
         return mean(results["original"], "test_acc") - mean(results[name], "test_acc")
 
     verdict("Original at least 0.72", mean(results["original"], "auc_forget_test") >= 0.72)
-    verdict("Retrained within 0.06 of 0.5", abs(mean(results["retrained"], "auc_forget_test") - 0.5) <= 0.06)
+    verdict(
+        "Retrained within 0.06 of 0.5",
+        abs(mean(results["retrained"], "auc_forget_test") - 0.5) <= 0.06,
+    )
     for name, share, drop in (("amun", 0.7, 0.035), ("amun, no remaining rows", 0.3, 0.06)):
         holds = removed(results, name) >= share and lost(name) <= drop
         verdict(f"{name}: removes {share:.0%} for at most {100 * drop:g} points", holds)
@@ -138,4 +147,10 @@ def successive(data: Path, work: Path) -> None:
     for name, adaptive in (("the latest model", True), ("the original", False)):
         runs = [case.kept(name, lambda case=case, a=adaptive: compute(case, a)) for case in cases]
         areas = (mean(runs, key) for key in ("original_auc", "auc_forget_test", "newest"))
-        row(name, *areas, f"{mean(runs, 'test_acc'):.1%}", f"{mean(runs, 'avg_gap'):.1f}", tally(runs))
+        row(
+            name,
+            *areas,
+            f"{mean(runs, 'test_acc'):.1%}",
+            f"{mean(runs, 'avg_gap'):.1f}",
+            tally(runs),
+        )

@@ -18,7 +18,11 @@ def linear():
 def exact_distance(model, x, y, dual):
     logits = model(x)
     margins = logits.gather(1, y[:, None]) - logits
-    return (margins / (model.weight[y, None] - model.weight).norm(dual, dim=2)).nan_to_num(torch.inf).amin(1)
+    return (
+        (margins / (model.weight[y, None] - model.weight).norm(dual, dim=2))
+        .nan_to_num(torch.inf)
+        .amin(1)
+    )
 
 
 @pytest.mark.parametrize("skip", [True, False])

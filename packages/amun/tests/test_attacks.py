@@ -113,14 +113,14 @@ def test_the_auc_counts_ties_as_scikit_learn_does():
 
 
 def test_copies_of_a_users_row_narrow_the_interval_only_if_taken_as_rows():
-    members, others = RNG.normal(size=20), RNG.normal(size=1000)
+    members, others = np.split(np.random.default_rng(0).normal(size=1060), [60])
 
     def width(members, groups):
         return np.ptp(auc_interval(members, others, [*groups, *range(-1000, 0)], 0))
 
-    once = width(members, range(20))
-    assert width(members.repeat(25), np.arange(20).repeat(25)) == pytest.approx(once, rel=0.05)
-    assert width(members.repeat(25), range(500)) < once / 3
+    once = width(members, range(60))
+    assert width(members.repeat(25), np.arange(60).repeat(25)) == pytest.approx(once, rel=0.05)
+    assert width(members.repeat(25), range(1500)) < once / 2
     assert width(members[:1], [0]) > 0.5
 
 

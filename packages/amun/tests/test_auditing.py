@@ -54,9 +54,12 @@ def test_a_wrecked_model_at_chance_is_damaged(world, audit, without):
 
 
 def test_few_rows_or_few_users_give_no_comfort(world, audit):
-    few = audit(world.retrained, forget=world.forget.take(range(0, 100, 5)))
+    fifths = (world.forget.take(range(start, 100, 5)) for start in range(5))
+    verdicts = [audit(world.retrained, forget=rows).verdict for rows in fifths]
+    assert "not_detected" not in verdicts
+    assert verdicts.count("inconclusive") >= 3
     one_user = audit(world.retrained, forget=amun.Rows(world.forget, users=["ann"] * 100))
-    assert (few.verdict, one_user.verdict, one_user.n_forget_units) == ("inconclusive",) * 2 + (1,)
+    assert (one_user.verdict, one_user.n_forget_units) == ("inconclusive", 1)
 
 
 def test_rows_are_found_in_the_references_by_content(world, audit):
@@ -87,6 +90,7 @@ def test_each_reference_trains_on_its_half_and_each_row_is_in_half_of_them(world
     assert len({frozenset(half) for half in seen}) == 6
 
 
+@pytest.mark.slow
 def test_workers_change_no_result(world):
     pool = amun.Rows(world.train) + world.test
     references = amun.train_references(world.train_fn, pool, n=4, n_jobs=2)

@@ -79,13 +79,17 @@ def test_users_of_a_folder_with_normalisation(world):
     wrapped = amun.Normalized(world.model, (0.1, 0, 0), 0.9)
     x = world.forget.read([0])[0]
     assert torch.equal(wrapped(x), world.model((x - torch.tensor([0.1, 0, 0]).view(3, 1, 1)) / 0.9))
-    assert_weights("new", amun.unlearn(wrapped, world.forget, world.remain, lr=0.02, epochs=1).model.model)
+    assert_weights(
+        "new", amun.unlearn(wrapped, world.forget, world.remain, lr=0.02, epochs=1).model.model
+    )
     assert amun.Record.load("new.record.json").ids[:2] == ("ant/000.png", "ant/004.png")
     assert run(f"audit {folder} --test test")["n_forget_units"] == 20
 
 
 def test_a_training_function_gets_normalised_pixels(world):
-    run(f"unlearn {ARRAYS} --method retrain --train-fn recipe.py:train --mean 0.5 --std 0.25 --out new")
+    run(
+        f"unlearn {ARRAYS} --method retrain --train-fn recipe.py:train --mean 0.5 --std 0.25 --out new"
+    )
     x, y = world.remain.read(range(300))
     assert_weights("new", world.train_fn(amun.Rows(((x - 0.5) / 0.25, y)), 0))
 
@@ -97,7 +101,9 @@ def test_a_class_goes_by_its_folders_name():
 
 def test_a_second_request_finds_the_first_ones_record(here):
     run(f"unlearn {ARRAYS} {QUICK} --out first")
-    second = f"unlearn --model recipe.py:network --weights first --data train.npz {QUICK} --out second"
+    second = (
+        f"unlearn --model recipe.py:network --weights first --data train.npz {QUICK} --out second"
+    )
     assert "already forgotten" in invoke(f"{second} --forget ids.txt").stderr
     (here / "more.txt").write_text("1\n2\n")
     (here / "first.record.json").rename("moved.json")
@@ -182,7 +188,9 @@ def test_a_transformers_classifier_with_its_own_classes_and_preprocessing(here):
     import transformers
 
     labels = dict(enumerate(["dog", "cat, house cat", "bee", "ant, emmet", "eel"]))
-    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], id2label=labels)
+    config = transformers.ResNetConfig(
+        embedding_size=4, hidden_sizes=[8], depths=[1], id2label=labels
+    )
     torch.manual_seed(0)
     transformers.ResNetForImageClassification(config).save_pretrained("hub")
     settings = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 8}}
@@ -209,7 +217,9 @@ def test_resnet_50_from_the_hub_forgets_an_image(here):
 @pytest.mark.parametrize("network", ["without_batch_norm", "network"])
 def test_two_processes_under_accelerate(world, network):
     torch.manual_seed(0)
-    save_model(load_callable(f"recipe.py:{network}")() if network != "network" else world.model, "w")
+    save_model(
+        load_callable(f"recipe.py:{network}")() if network != "network" else world.model, "w"
+    )
     line = f"unlearn --model recipe.py:{network} --weights w --data train.npz --forget ids.txt"
     line += " --holdout holdout.npz --mask-ratio 0.8" + (" --lr 0.05" * (network != "network"))
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -34,14 +34,22 @@ def test_the_demo_averages_figures_and_takes_the_middle_verdict():
         for verdict, area in (("not_detected", 0.5), ("damaged", 0.25), ("still_leaks", 0.75))
     ]
     merged = _demo.average(runs)
-    assert [merged[key] for key in runs[0]] == ["still_leaks", ("still_leaks",), 0.5, [0, 0.5], None]
+    assert [merged[key] for key in runs[0]] == [
+        "still_leaks",
+        ("still_leaks",),
+        0.5,
+        [0, 0.5],
+        None,
+    ]
 
 
 @pytest.mark.slow
 def test_the_demo_meets_its_targets(tmp_path):
     arguments = ["demo", "--json", "--html", str(tmp_path / "page.html")]
     methods = json.loads(CliRunner().invoke(main, arguments).stdout)["methods"]
-    before, ideal, after = (methods[name]["auc_forget_test"] for name in ("original", "retrain", "amun"))
+    before, ideal, after = (
+        methods[name]["auc_forget_test"] for name in ("original", "retrain", "amun")
+    )
     assert before >= 0.72
     assert ideal == pytest.approx(0.5, abs=0.06)
     assert before - after >= 0.7 * (before - ideal)

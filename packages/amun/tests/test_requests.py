@@ -23,7 +23,9 @@ def test_a_request_edits_the_latest_model_without_earlier_rows(world, same, adap
     source = None if adaptive else world.model
     assert same(second.model, amun.unlearn(first.model, *rows, search_model=source, **QUICK).model)
     other = world.model if adaptive else None
-    assert not same(second.model, amun.unlearn(first.model, *rows, search_model=other, **QUICK).model)
+    assert not same(
+        second.model, amun.unlearn(first.model, *rows, search_model=other, **QUICK).model
+    )
     assert second.record.weights_before == first.record.weights_after
     assert second.record.earlier == (first.record,)
     audits = requests.audit(world.test, world.references)
@@ -63,7 +65,9 @@ def test_saved_requests_resume_even_after_the_rows_were_deleted(world, same, tmp
 
 
 def test_resuming_asks_for_what_a_file_cannot_hold(world, tmp_path):
-    amun.Requests(world.model, world.train, adaptive=False, augment=abs).save(path := tmp_path / "s")
+    amun.Requests(world.model, world.train, adaptive=False, augment=abs).save(
+        path := tmp_path / "s"
+    )
     with pytest.raises(InputError, match="begun with augment"):
         amun.Requests.load(path, world.model, world.train)
     with pytest.raises(InputError, match="needs the original"):

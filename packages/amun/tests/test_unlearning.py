@@ -32,11 +32,15 @@ def trained_on(world, monkeypatch):
         def spy(logits, y, loss=nn.functional.cross_entropy, **options):
             if inputs:
                 found = (known.get(x.numpy().tobytes(), ("A", None)) for x in inputs.pop())
-                batches.append([(n, own == label) for (n, own), label in zip(found, y.tolist(), strict=True)])
+                batches.append(
+                    [(n, own == label) for (n, own), label in zip(found, y.tolist(), strict=True)]
+                )
             return loss(logits, y, **options)
 
         monkeypatch.setattr(nn.functional, "cross_entropy", spy)
-        amun.unlearn(model, world.forget, world.remain if remain else None, lr=1e-3, epochs=1, **settings)
+        amun.unlearn(
+            model, world.forget, world.remain if remain else None, lr=1e-3, epochs=1, **settings
+        )
         return batches
 
     return run
@@ -78,7 +82,9 @@ def test_adversarial_examples_are_never_augmented(world):
     assert sum(sizes) == 400
 
 
-@pytest.mark.parametrize(("method", "sign", "l1"), [("finetune", 1, 0), ("l1", 1, 5e-4), ("gradient_ascent", -1, 0)])
+@pytest.mark.parametrize(
+    ("method", "sign", "l1"), [("finetune", 1, 0), ("l1", 1, 5e-4), ("gradient_ascent", -1, 0)]
+)
 def test_the_loop_equals_torchs_own_sgd_and_schedule(world, method, sign, l1):
     torch.manual_seed(0)
     model = load_callable(f"{world.recipe}:without_batch_norm")()
@@ -115,7 +121,9 @@ def test_only_masked_weights_move_and_the_callers_model_is_untouched(world, same
     new = amun.unlearn(model, world.forget, world.remain, **settings).model
     assert same(model, world.model)
     assert torch.equal(state, torch.get_rng_state())
-    assert [m.training for m in model] == [m.training for m in new] == [True, True, False, True, True]
+    assert (
+        [m.training for m in model] == [m.training for m in new] == [True, True, False, True, True]
+    )
     mask = amun.saliency_mask(model, world.forget, ratio=0.3)
     moved = {name: p != model.get_parameter(name) for name, p in new.named_parameters()}
     assert not any((moved[name] & ~mask[name]).any() for name in mask)
@@ -136,7 +144,9 @@ def test_tensors_datasets_and_wrapped_logits_agree_and_the_seed_matters(world, s
 
     x, y = world.forget.read(range(100))
     expected = amun.unlearn(world.model, (x, y), lr=0.01, epochs=2).model
-    dataset = torch.utils.data.Subset([(a.numpy(), int(b)) for a, b in zip(x, y, strict=True)], range(100))
+    dataset = torch.utils.data.Subset(
+        [(a.numpy(), int(b)) for a, b in zip(x, y, strict=True)], range(100)
+    )
     with torch.no_grad():
         assert same(expected, amun.unlearn(Wrapped(*world.model), dataset, lr=0.01, epochs=2).model)
     assert not same(expected, amun.unlearn(world.model, (x, y), lr=0.01, epochs=2, seed=1).model)
@@ -145,17 +155,21 @@ def test_tensors_datasets_and_wrapped_logits_agree_and_the_seed_matters(world, s
 def test_the_ladder_climbs_to_the_target_and_bracketing_needs_fewer_trials(world, same):
     sets = world.model, world.forget, world.remain
     ladder = amun.unlearn(*sets, holdout=world.holdout, tuner="ladder", method="random_labels")
-    assert [t.lr for t in ladder.trials] == pytest.approx([1e-4 * 2 ** (i / 2) for i in range(len(ladder.trials))])
-    assert ladder.trials[-1].auc <= 0.48 < min(trial.auc for trial in ladder.trials[:-1])
+    assert [t.lr for t in ladder.trials] == pytest.approx(
+        [1e-4 * 2 ** (i / 2) for i in range(len(ladder.trials))]
+    )
+    assert ladder.trials[-1].auc <= 0.47 < min(trial.auc for trial in ladder.trials[:-1])
     bracket = amun.unlearn(*sets, holdout=world.holdout, method="random_labels")
     assert len(bracket.trials) < len(ladder.trials)
     kept = [trial for trial in bracket.trials if not trial.discarded]
-    best = min(kept, key=lambda trial: abs(trial.auc - 0.48))
-    assert (bracket.lr, bracket.converged) == (best.lr, abs(best.auc - 0.48) <= 0.02)
+    best = min(kept, key=lambda trial: abs(trial.auc - 0.47))
+    assert (bracket.lr, bracket.converged) == (best.lr, abs(best.auc - 0.47) <= 0.02)
     assert same(bracket.model, amun.unlearn(*sets, lr=best.lr, method="random_labels").model)
 
 
-def test_if_every_candidate_does_damage_both_recipes_are_tried_and_the_gentlest_wins(world, monkeypatch):
+def test_if_every_candidate_does_damage_both_recipes_are_tried_and_the_gentlest_wins(
+    world, monkeypatch
+):
     monkeypatch.setattr("amun._tuning.MAX_DROP", -1)
     result = amun.unlearn(world.model, world.forget, world.remain, holdout=world.holdout, epochs=1)
     assert {trial.keep_forget for trial in result.trials} == {False, True}

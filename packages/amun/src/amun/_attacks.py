@@ -56,7 +56,9 @@ def rmia(
         outside = ~_membership(membership, signals.shape)
         expected = ((1 + a) * _mean_where(signals, outside, "lacks") + 1 - a) / 2
     ratios = _probability(target, labels, signal) / expected
-    beaten = np.searchsorted(np.sort(ratios), ratios / gamma) - int(gamma < 1)  # less the row itself
+    beaten = np.searchsorted(np.sort(ratios), ratios / gamma) - int(
+        gamma < 1
+    )  # less the row itself
     return np.asarray(beaten / (len(ratios) - 1))
 
 

@@ -10,7 +10,7 @@ from assaykit import stats
 
 from ._attacks import Scores
 
-FEW = 10  # with fewer independent units than this, a bootstrap is too narrow
+_SMALL = 50  # with fewer independent units, a bootstrap is too narrow, and is widened
 
 
 def auc(members: Scores, others: Scores) -> float:
@@ -38,7 +38,7 @@ def auc_interval(
         return float(inside @ (2 * outside.cumsum() - outside) / 2 / pairs) if pairs else None
 
     low, high = stats.bootstrap(statistic, groups, seed=seed) or (0.0, 1.0)
-    if min(len(set(groups[: len(members)])), len(set(groups[len(members) :]))) < FEW:
+    if min(len(set(groups[: len(members)])), len(set(groups[len(members) :]))) < _SMALL:
         centre, spread = auc(members, others), chance_spread(len(members), len(others))
         low, high = max(0.0, min(low, centre - spread)), min(1.0, max(high, centre + spread))
     return low, high

@@ -12,13 +12,13 @@ from assaykit import InputError, stats
 from assaykit.stats import Interval
 
 from ._attacks import Scores, Signal, confidence, lira, rmia, two_sided
-from ._auc import FEW, auc, auc_interval
+from ._auc import auc, auc_interval
 from ._checks import check_counts, check_together, checked, comparable, lost_classes
 from ._models import Logits, check_model, count_classes, predict
 from ._references import References, locate
 from ._rows import Data, Rows
 from ._sources import Positions
-from ._verdict import MAX_DAMAGE, decide
+from ._verdict import FEW, MAX_DAMAGE, decide
 
 _CLASS_RECALL = 0.05  # above this accuracy, a forgotten class is still known
 
@@ -192,7 +192,9 @@ class Auditor:
     def _align(self, references: References, sets: dict[str, Rows]) -> None:
         if not isinstance(references, References):
             kind = type(references).__name__
-            raise InputError(f"references must come from train_references or References.load, not be a {kind}")
+            raise InputError(
+                f"references must come from train_references or References.load, not be a {kind}"
+            )
         at = np.concatenate([locate(references, rows, name) for name, rows in sets.items()])
         if (width := references.logits.shape[2]) != self.n_classes:
             raise InputError(f"the references have {width} classes, the model {self.n_classes}")
@@ -292,5 +294,9 @@ def _average_gap(found: _Measured, retrained: _Measured | None) -> float | None:
     if retrained is None:
         return None
     pairs = [(found.accuracy[k], retrained.accuracy[k]) for k in ("forget", "remain", "test")]
-    gaps = [abs(a - b) for a, b in [*pairs, (found.auc, retrained.auc)] if a is not None and b is not None]
+    gaps = [
+        abs(a - b)
+        for a, b in [*pairs, (found.auc, retrained.auc)]
+        if a is not None and b is not None
+    ]
     return 100 * sum(gaps) / 4 if len(gaps) == 4 else None

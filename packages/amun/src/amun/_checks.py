@@ -62,7 +62,9 @@ def check_together(n_classes: int, **sets: Rows | None) -> None:
 def check_apart(first_name: str, first: Rows, second_name: str, second: Rows) -> None:
     """A few copies between the remain set and unseen rows are common, and only worth a warning."""
     known = dict(zip(digests(first), first.ids, strict=True))
-    shared = [(known[d], id) for d, id in zip(digests(second), second.ids, strict=True) if d in known]
+    shared = [
+        (known[d], id) for d, id in zip(digests(second), second.ids, strict=True) if d in known
+    ]
     if not shared:
         return
     message = (

@@ -154,7 +154,9 @@ def _image_paths(root: Path, folders: Iterable[str]) -> list[str]:
                 (paths if is_image else skipped).append(f"{start}/{name}")
     if not paths:
         raise InputError(f"{root} has no subfolders with images")
-    if odd := next((path for path in paths if path.encode(errors="replace").decode() != path), None):
+    if odd := next(
+        (path for path in paths if path.encode(errors="replace").decode() != path), None
+    ):
         raise InputError(f"the name of {odd!r} in {root} is not UTF-8: rename it")
     if skipped:
         message = f"skipped {len(skipped):,} files in {root} that are not images, like {skipped[0]}"
@@ -177,9 +179,14 @@ def _compare_manifest(
 ) -> dict[str, str]:
     """By user, a listed image that the folder lacks."""
     present = set(ids)
-    absent, unowned = [id for id in users if id not in present], [i for i in ids if not users.get(i)]
+    absent, unowned = (
+        [id for id in users if id not in present],
+        [i for i in ids if not users.get(i)],
+    )
     if len(absent) == len(users):
-        raise InputError(f"no path in {manifest} is in {root}: {absent[0]!r} is not like {ids[0]!r}")
+        raise InputError(
+            f"no path in {manifest} is in {root}: {absent[0]!r} is not like {ids[0]!r}"
+        )
     for paths, problem in (
         (absent, f"paths in {manifest} are not in {root}"),
         (unowned, f"images in {root} have no user in {manifest}"),

@@ -43,7 +43,9 @@ def write_html(
         title = "Unlearning methods compared"
         sections = _comparison_sections({name: one.to_dict() for name, one in result.items()})
     else:
-        raise InputError(f"a page shows an audit, comparison or record, not a {type(result).__name__}")
+        raise InputError(
+            f"a page shows an audit, comparison or record, not a {type(result).__name__}"
+        )
     report.write(path, title, [*sections, *(_record_sections(record) if record else []), _LIMITS])
 
 

@@ -74,7 +74,10 @@ def recipe_hash(function: Any) -> str:
 def _describe(value: Any, depth: int) -> str:
     inner: list[Any] = []
     if isinstance(value, functools.partial):
-        text, inner = repr(list(value.keywords)), [value.func, *value.args, *value.keywords.values()]
+        text, inner = (
+            repr(list(value.keywords)),
+            [value.func, *value.args, *value.keywords.values()],
+        )
     elif isinstance(value, NormalizingRecipe):
         text, inner = "", [value.train_fn, value.mean, value.std]
     elif inspect.isfunction(value):

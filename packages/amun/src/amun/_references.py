@@ -118,7 +118,9 @@ def locate(references: References, rows: Rows, name: str) -> Positions:
     found = np.array([known.get(key, -1) for key in wanted], np.intp)
     if (missing := found < 0).any():
         if is_random(rows):
-            raise InputError(f"the {name} set changes from one reading to the next: do not augment it")
+            raise InputError(
+                f"the {name} set changes from one reading to the next: do not augment it"
+            )
         raise InputError(
             f"the references are for other rows: they lack {missing.sum():,} of the {name} set, "
             f"such as {rows.ids[missing.argmax()]!r}; train them on the training and test rows"

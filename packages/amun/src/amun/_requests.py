@@ -100,7 +100,12 @@ class Requests:
         options = {"original": self._original, **options}
         return {
             name: audit(
-                self.model, _history.rows_of(records, self._train), remain, test, references, **options
+                self.model,
+                _history.rows_of(records, self._train),
+                remain,
+                test,
+                references,
+                **options,
             )
             for name, records in (("newest", self.history[-1:]), ("all", self.history))
         }

@@ -46,7 +46,9 @@ class Rows(Dataset[tuple[torch.Tensor, torch.Tensor]]):
             self.ids = self._one_a_row([_id(value) for value in _listed(ids, "ids")], "ids")
             _refuse_repeats(self.ids, "id")
         if users is not None:
-            named = [None if user in (None, "") else _user(user) for user in _listed(users, "users")]
+            named = [
+                None if user in (None, "") else _user(user) for user in _listed(users, "users")
+            ]
             self.users = self._one_a_row(named, "users")
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ from ._checks import Bounds, check_counts, check_positive
 from ._choices import METHODS, TUNERS
 from ._saliency import check_ratio
 
-SAMPLE_RATIO, LEAST_SAMPLE = 3, 300
+SAMPLE_RATIO, LEAST_SAMPLE = 5, 500
 
 _ONLY_AMUN = ("keep_forget", "search", "search_model")
 _FOR_RETRAINING = ("method", "seed", "bounds", "whole_class", "remain", "train_fn")
@@ -58,7 +58,11 @@ class Settings:
         """How many remaining rows each epoch draws. Baselines take all, as they were published."""
         if self.remain_sample is None and self.method == "amun":
             return min(n_remain, max(SAMPLE_RATIO * n_forget, LEAST_SAMPLE))
-        return n_remain if self.remain_sample in (None, "all") else min(n_remain, int(self.remain_sample or 0))
+        return (
+            n_remain
+            if self.remain_sample in (None, "all")
+            else min(n_remain, int(self.remain_sample or 0))
+        )
 
     def _check_values(self) -> None:
         for kind, name, known in (("method", self.method, METHODS), ("tuner", self.tuner, TUNERS)):

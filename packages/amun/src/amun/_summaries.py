@@ -106,4 +106,6 @@ def comparison_title(summary: Figures) -> str:
 
 def comparison_text(summary: Figures) -> str:
     methods = summary["methods"]
-    return "\n\n".join([comparison_title(summary), aligned(method_rows(methods), 2), legend(methods)])
+    return "\n\n".join(
+        [comparison_title(summary), aligned(method_rows(methods), 2), legend(methods)]
+    )

@@ -18,7 +18,7 @@ from ._team import Team
 AMUN_RATES = tuple(0.005 * 2 ** (i / 2) for i in range(11))
 BASELINE_RATES = tuple(1e-4 * 2 ** (i / 2) for i in range(25))
 
-TARGET, TOLERANCE = 0.48, 0.02
+TARGET, TOLERANCE = 0.47, 0.02  # a little past chance: at 0.5, calibrated attacks still succeed
 MAX_DROP, MAX_DROP_WITHOUT_REMAIN = 0.03, 0.05
 CLASS_GONE = 0.02  # the accuracy up to which a class counts as forgotten
 N_REFINEMENTS = 2  # halvings of the gap between two rungs

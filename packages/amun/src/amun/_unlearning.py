@@ -110,7 +110,11 @@ def unlearn(
     if method == "retrain":
         check_train_fn(train_fn)
         assert train_fn and job.sets.remain
-        new, (lr, keep_forget), converged = train(train_fn, job.sets.remain, seed), (None, None), None
+        new, (lr, keep_forget), converged = (
+            train(train_fn, job.sets.remain, seed),
+            (None, None),
+            None,
+        )
         if new is model:
             raise InputError("train_fn must return a new model, not the one to be unlearned")
     else:
@@ -231,6 +235,9 @@ class _Job:
             warnings.warn(message, stacklevel=5)
 
     def _fingerprint(self, search_model: nn.Module, team: Team) -> str:
-        sets = [rows and fingerprint(rows) for rows in (self.sets.forget, self.sets.remain, self.holdout)]
+        sets = [
+            rows and fingerprint(rows)
+            for rows in (self.sets.forget, self.sets.remain, self.holdout)
+        ]
         parts = [asdict(self.settings), self.weights_before, weights_hash(search_model), sets]
         return hashlib.sha256(artifacts.to_json_line([*parts, team.size])).hexdigest()

@@ -6,6 +6,7 @@ from assaykit.stats import Interval
 
 MARGIN = 0.1  # an AUC this far from 0.5 is a leak that an interval has to exclude
 MAX_DAMAGE = 0.05
+FEW = 10  # fewer users, or rows without one, cannot show that there is no leak
 
 MEANINGS = {  # the gravest first
     "damaged": "the model lost too much accuracy for a low AUC to mean anything",

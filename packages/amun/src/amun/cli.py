@@ -30,7 +30,12 @@ def main() -> None:
 @cli.html_option
 @cli.json_option
 def demo(
-    n_seeds: int, methods: list[str] | None, seed: int, n_jobs: int, html: Path | None, as_json: bool
+    n_seeds: int,
+    methods: list[str] | None,
+    seed: int,
+    n_jobs: int,
+    html: Path | None,
+    as_json: bool,
 ) -> None:
     """Compare the methods on a small network that must forget 100 of 1,000 MNIST digits."""
     from . import _demo

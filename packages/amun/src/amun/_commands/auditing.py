@@ -191,7 +191,9 @@ def compare_command(html: Path | None, as_json: bool, **settings: Any) -> None:
         if recipe and not references:
             shared = {key: settings[key] for key in ("seed", "batch_size")}
             pool = forget + remain + test
-            references = train_references(recipe, pool, n=8 if n is None else n, n_jobs=n_jobs, **shared)
+            references = train_references(
+                recipe, pool, n=8 if n is None else n, n_jobs=n_jobs, **shared
+            )
         elif n not in (None, len(references or ())):
             raise InputError(f"there are {len(references or ())} references, not {n}")
         outcomes = compare(inputs.classifier, forget, remain, test, references, **settings)

@@ -109,7 +109,9 @@ class Inputs:
 
     def recipe(self, reference: str) -> TrainFn:
         check_train_fn(train_fn := cli.load_callable(reference))
-        return NormalizingRecipe(train_fn, *self._normalization) if self._normalization else train_fn
+        return (
+            NormalizingRecipe(train_fn, *self._normalization) if self._normalization else train_fn
+        )
 
     @cached_property
     def training(self) -> Rows:
@@ -207,7 +209,9 @@ class Inputs:
         if not self.model or (":" in self.model and not os.path.isdir(self.model)):
             return None
         if os.path.isfile(self.model):
-            raise InputError(f"--model takes FILE.py:name, a hub name or a folder, not {self.model}")
+            raise InputError(
+                f"--model takes FILE.py:name, a hub name or a folder, not {self.model}"
+            )
         return load_hub_model(self.model)
 
     @cached_property
@@ -221,7 +225,9 @@ class Inputs:
             return self._hub.classes
         if not self.classes and not self.data.is_dir():
             raise InputError("beside training rows in an npz, give the other rows in one too")
-        names = _files.read_names(self.classes, "class") if self.classes else class_folders(self.data)
+        names = (
+            _files.read_names(self.classes, "class") if self.classes else class_folders(self.data)
+        )
         if len(set(names)) < len(names):
             raise InputError(f"{self.classes} names a class twice")
         by_number = all(map(str.isdecimal, names)) and sorted(names, key=int) != names

@@ -26,7 +26,9 @@ def _sample(_: click.Context, __: click.Parameter, text: str | None) -> int | st
 
 
 @click.command("unlearn")
-@click.option("--out", type=cli.FILE, required=True, help="The new weights; the record goes beside.")
+@click.option(
+    "--out", type=cli.FILE, required=True, help="The new weights; the record goes beside."
+)
 @options.holdout()
 @click.option("--method", type=click.Choice(METHODS), default="amun", help="AMUN or a baseline.")
 @click.option("--lr", type=float, help="The learning rate. By default it is tuned on the holdout.")
@@ -110,7 +112,9 @@ def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
         _checkpoint(out).unlink(missing_ok=True)
         raise
     scaling = {"mean": inputs.mean, "std": inputs.std}
-    record = replace(result.record, earlier=inputs.history, settings=result.record.settings | scaling)
+    record = replace(
+        result.record, earlier=inputs.history, settings=result.record.settings | scaling
+    )
     if devices.is_main_process():
         save_weights(result.model, out, {MARK: key})
         record.save(record_beside(out))
