@@ -12,7 +12,7 @@ from torch import nn
 
 import amun
 from amun import _demo, _digits_recipe
-from amun._auditing import Auditor
+from amun._auditor import Auditor
 
 
 def cnn():

@@ -87,9 +87,8 @@ def test_users_of_a_folder_with_normalisation(world):
 
 
 def test_a_training_function_gets_normalised_pixels(world):
-    run(
-        f"unlearn {ARRAYS} --method retrain --train-fn recipe.py:train --mean 0.5 --std 0.25 --out new"
-    )
+    retrain = "--method retrain --train-fn recipe.py:train"
+    run(f"unlearn {ARRAYS} {retrain} --mean 0.5 --std 0.25 --out new")
     x, y = world.remain.read(range(300))
     assert_weights("new", world.train_fn(amun.Rows(((x - 0.5) / 0.25, y)), 0))
 

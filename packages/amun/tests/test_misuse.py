@@ -78,5 +78,5 @@ def test_an_audit_refuses_rows_on_both_sides(world):
         amun.audit(world.model, world.forget, world.remain, world.train)
     with pytest.raises(InputError, match="holdout and test sets overlap"):
         amun.compare(world.model, world.forget, world.remain, world.test, holdout=world.test)
-    with pytest.raises(InputError, match="References.load"):
+    with pytest.raises(InputError, match="must come from train_references"):
         amun.audit(world.model, world.forget, world.remain, world.test, "references.safetensors")

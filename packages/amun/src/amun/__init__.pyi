@@ -3,7 +3,7 @@ from ._adversarial import adversarial_set as adversarial_set
 from ._attacks import lira as lira
 from ._attacks import rmia as rmia
 from ._attacks import two_sided as two_sided
-from ._auditing import Audit as Audit
+from ._audit_result import Audit as Audit
 from ._auditing import audit as audit
 from ._comparing import compare as compare
 from ._folders import image_folder as image_folder

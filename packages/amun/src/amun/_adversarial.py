@@ -10,8 +10,8 @@ from torch import nn
 from assaykit import InputError
 from assaykit.errors import not_found
 
-from . import _shim as devices
 from ._checks import Bounds, check_counts, check_positive, check_together, checked
+from ._devices import in_mode
 from ._models import batches, count_classes, device_of, forward
 from ._rows import Rows
 from ._team import ALONE, Team
@@ -83,7 +83,7 @@ def find(
     n, device = len(rows), device_of(model)
     x, y = torch.zeros(n, *rows[0][0].shape), torch.zeros(n, dtype=torch.long)
     eps, distance = torch.zeros(n), torch.zeros(n)
-    with devices.evaluating(model):
+    with in_mode(model, training=False):
         for batch in batches(team.share(np.arange(n)), size, "searching"):
             start, labels = (tensor.to(device) for tensor in rows.read(batch))
             moved, predicted, radius = _walk(model, start, labels, search, bounds)
@@ -138,7 +138,7 @@ def slope(
     Cross-entropy is softplus(-odds), so minus the gradient of the odds points exactly its way, and
     does not vanish when the softmax saturates.
     """
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         x = x.detach().requires_grad_()
         logits, true = forward(model, x), y[:, None]
         odds = logits.gather(1, true)[:, 0] - logits.scatter(1, true, -torch.inf).logsumexp(1)

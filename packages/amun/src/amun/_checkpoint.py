@@ -12,7 +12,7 @@ from torch import nn
 
 from assaykit import InputError, arrays
 
-from . import _shim as devices
+from ._team import is_first
 from ._weights import from_arrays, to_arrays
 
 FORMAT = "amun.checkpoint/1"
@@ -73,7 +73,7 @@ class Checkpoint:
 
     def save_if_due(self, model: nn.Module, optimizer: torch.optim.Optimizer, done: int) -> None:
         is_due = time.monotonic() - self.saved_at >= SAVE_EVERY
-        if not (self.path and is_due and devices.is_main_process()):
+        if not (self.path and is_due and is_first()):
             return
         tensors = {f"state/{name}": tensor for name, tensor in model.state_dict().items()}
         for name, weight in model.named_parameters():

@@ -9,7 +9,8 @@ from torch import nn
 from assaykit import InputError, progress
 from assaykit.errors import not_found
 
-from ._auditing import Audit, Auditor
+from ._audit_result import Audit
+from ._auditor import Auditor
 from ._checks import check_apart, checked
 from ._choices import COMPARED
 from ._recipes import TrainFn
@@ -50,10 +51,10 @@ def compare(
     bounds: tuple[float, float] | None = (0, 1),
     seed: int = 0,
 ) -> dict[str, Outcome]:
-    """By name, the outcome of `original`, of `retrain` if there is a `train_fn`, and of each method.
+    """The outcomes of `original`, of `retrain` if there is a `train_fn`, and of each method.
 
-    Each is tuned on `holdout` and audited on `test`. `amun_paper` is `amun` with the forget set kept and all remaining rows.
-    Without `use_remain`, only retraining and the audit see the remaining rows.
+    Each is tuned on `holdout` and audited on `test`. `amun_paper` keeps the forget set, and takes
+    all the remaining rows. Without `use_remain`, only retraining and the audit see those.
     """
     names = chosen_methods(methods, use_remain, train_fn is not None)
     forget, remain = checked(forget, "forget", bounds), checked(remain, "remain", bounds)

@@ -77,7 +77,7 @@ def class_folders(root: str | PathLike[str]) -> list[str]:
 
 
 def as_id(path: str, root: Path) -> str:
-    """A path as people write it: from the folder, with the folder, absolute, or with backslashes."""
+    """A path as people write it: from the folder, with it, absolute, or with backslashes."""
     given = PurePosixPath(_composed(path.strip().replace("\\", "/")))
     if not given.is_absolute() and (root / given).exists():
         return str(given)

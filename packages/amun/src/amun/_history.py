@@ -28,7 +28,8 @@ def named_in(records: Iterable[Record], rows: Rows) -> NDArray[np.bool_]:
 def _is_forgotten(records: Sequence[Record], rows: Rows) -> NDArray[np.bool_]:
     paths = {id for record in records for id in record.ids if isinstance(id, str)}
     # A file that was saved again, or is read at another size, keeps its path but not its hash.
-    return named_in(records, rows) | np.array([id in paths for id in rows.ids], bool)
+    by_path: NDArray[np.bool_] = np.array([id in paths for id in rows.ids], bool)
+    return named_in(records, rows) | by_path
 
 
 def without_forgotten(records: Sequence[Record], rows: Rows) -> Rows | None:

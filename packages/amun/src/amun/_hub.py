@@ -11,8 +11,6 @@ from torch import nn
 from assaykit import InputError
 from assaykit.errors import require_extra
 
-from . import _shim as devices
-
 
 @dataclass(frozen=True)
 class HubModel:
@@ -37,7 +35,9 @@ def load_hub_model(name: str) -> HubModel:
     require_extra("amun", "hub", "transformers")
     import transformers
 
-    with devices.loading("model", name):
+    from assaykit.lm.models import _loading
+
+    with _loading("model", name):
         processors: Any = transformers.AutoImageProcessor
         processor = processors.from_pretrained(name, trust_remote_code=False)
         model, report = transformers.AutoModelForImageClassification.from_pretrained(

@@ -13,7 +13,7 @@ from torch import nn
 
 from assaykit import InputError, progress
 
-from . import _shim as devices
+from ._devices import in_mode
 from ._rows import Rows
 from ._sources import Positions
 from ._team import ALONE, Team
@@ -104,7 +104,7 @@ def count_classes(model: nn.Module, rows: Rows, name: str = "the model") -> int:
     check_model(model, name)
     x = rows.read([0])[0]
     try:
-        with devices.evaluating(model):
+        with in_mode(model, training=False):
             logits = forward(model, x)
     except InputError:
         raise
@@ -125,7 +125,7 @@ def batches(positions: Positions, size: int, description: str) -> Iterator[Posit
 
 def predict(model: nn.Module, rows: Rows, batch_size: int, team: Team = ALONE) -> Logits:
     """Every row's logits, in eval mode."""
-    with devices.evaluating(model):
+    with in_mode(model, training=False):
         logits = torch.zeros(len(rows), forward(model, rows.read([0])[0]).shape[1])
         for batch in batches(team.share(np.arange(len(rows))), batch_size, "predicting"):
             logits[batch] = forward(model, rows.read(batch)[0]).cpu()
@@ -139,5 +139,5 @@ def weights_hash(model: nn.Module) -> str:
     for name, tensor in sorted(bare(model).state_dict().items()):
         if isinstance(tensor, torch.Tensor):
             digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}\n".encode())
-            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+            digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()

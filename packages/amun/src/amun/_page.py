@@ -11,7 +11,7 @@ from assaykit import InputError, report
 from assaykit.report import Plot, Section, Table
 
 from . import _summaries
-from ._auditing import Audit
+from ._audit_result import Audit
 from ._comparing import Outcome
 from ._record import Record
 from ._summaries import Figures
@@ -19,9 +19,9 @@ from ._verdict import MEANINGS
 
 _LIMITS = Section(
     "What this does not show",
-    "Unlearning here is approximate. The figures are averages over rows, from a few attacks: single "
-    "rows may still be recognisable, and another attack may succeed where these fail. They are "
-    "evidence, not a guarantee or a legal finding.",
+    "Unlearning here is approximate. The figures are averages over rows, from a few attacks: "
+    "single rows may still be recognisable, and another attack may succeed where these fail. "
+    "They are evidence, not a guarantee or a legal finding.",
 )
 _MOST_IDS = 500
 

@@ -12,7 +12,8 @@ from assaykit import InputError, arrays
 from assaykit.errors import not_found
 
 from . import _history
-from ._auditing import Audit, audit
+from ._audit_result import Audit
+from ._auditing import audit
 from ._checks import checked
 from ._models import bare, check_model, clone, weights_hash
 from ._recipes import TrainFn
@@ -30,7 +31,7 @@ FORMAT = "amun.requests/1"
 class _Saved(msgspec.Struct):
     settings: Settings
     adaptive: bool
-    functions: list[str]
+    needs: list[str]
     history: tuple[Record, ...]
 
 
@@ -115,7 +116,7 @@ class Requests:
         content = {
             "settings": asdict(self._settings),
             "adaptive": self._adaptive,
-            "functions": [name for name, function in self._functions.items() if function],
+            "needs": self._given(),
             "history": self.history,
         }
         arrays.save_arrays(path, FORMAT, to_arrays(bare(self.model).state_dict()), content)
@@ -133,7 +134,7 @@ class Requests:
     ) -> Self:
         """Resume. `model` gives the architecture; if it is the original, audits compare with it.
 
-        `train` may have gained or lost rows since. Functions are not saved: give them again.
+        `train` may have gained or lost rows since. Give the holdout and any functions again.
         """
         found, saved = arrays.load_arrays(path, FORMAT, _Saved)
         self = cls(
@@ -145,7 +146,7 @@ class Requests:
             augment=augment,
             **vars(saved.settings),
         )
-        if lacking := [name for name in saved.functions if not self._functions.get(name)]:
+        if lacking := [name for name in saved.needs if name not in self._given()]:
             raise InputError(f"{path} was begun with {lacking[0]}: give it again")
         self.history, self.model = saved.history, clone(model)
         load_state(self.model, from_arrays(found), path)
@@ -155,3 +156,8 @@ class Requests:
                 raise InputError(f"{path} is not adaptive, so it needs the original model")
             self._original = None
         return self
+
+    def _given(self) -> list[str]:
+        """What is in use, but cannot be saved."""
+        parts = {"holdout": self._holdout, **self._functions}
+        return [name for name, part in parts.items() if part is not None]

@@ -6,8 +6,8 @@ from torch import nn
 
 from assaykit import InputError
 
-from . import _shim as devices
 from ._checks import check_counts, check_positive, check_together, checked
+from ._devices import in_mode
 from ._models import batches, count_classes, device_of, forward
 from ._rows import Data, Rows
 from ._team import ALONE, Team
@@ -46,7 +46,7 @@ def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
 def salient(model: nn.Module, rows: Rows, ratio: float, size: int, team: Team = ALONE) -> Mask:
     weights = trainable(model)
     totals = [torch.zeros_like(weight, dtype=torch.float32) for weight in weights.values()]
-    with devices.evaluating(model), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with in_mode(model, training=False), torch.enable_grad():
         for batch in batches(team.share(np.arange(len(rows))), size, "saliency"):
             x, y = rows.read(batch)
             loss = nn.functional.cross_entropy(
@@ -59,7 +59,9 @@ def salient(model: nn.Module, rows: Rows, ratio: float, size: int, team: Team = 
     sizes = torch.cat([total.abs().flatten() for total in totals])
     chosen = torch.zeros_like(sizes, dtype=torch.bool)
     chosen[sizes.topk(max(1, round(ratio * len(sizes))), sorted=False).indices] = True
-    parts = dict(zip(weights, chosen.split([total.numel() for total in totals]), strict=True))
+    parts = dict(
+        zip(weights, torch.split(chosen, [total.numel() for total in totals]), strict=True)
+    )
     return {
         name: parts[name].view(p.shape) if name in parts else torch.zeros_like(p, dtype=torch.bool)
         for name, p in model.named_parameters()

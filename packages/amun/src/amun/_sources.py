@@ -94,7 +94,7 @@ def open_source(data: Any) -> Source:
     if isinstance(data, tuple | list) and len(data) == 2 and not isinstance(data[0], tuple):
         return _Tensors(*data)
     is_dataset = hasattr(data, "__getitem__") and hasattr(data, "__len__")
-    others = str | bytes | dict | np.ndarray | torch.Tensor | torch.nn.Module | IterableDataset
+    others = (str, bytes, dict, np.ndarray, torch.Tensor, torch.nn.Module, IterableDataset)
     if not is_dataset or isinstance(data, others):
         raise InputError(
             f"data must be an (x, y) pair or a dataset with a length, not a {type(data).__name__}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from assaykit.text import aligned, inert
 
-from ._auditing import Audit
+from ._audit_result import Audit
 from ._record import Record
 from ._verdict import MEANINGS
 
@@ -72,7 +72,16 @@ def record_rows(record: Record) -> list[tuple[str, str]]:
 
 
 def method_rows(methods: Mapping[str, Figures]) -> list[tuple[str, ...]]:
-    header = ("method", "verdict", "AUC", "two-sided", "test", "gap", "rate", "time")
+    header: tuple[str, ...] = (
+        "method",
+        "verdict",
+        "AUC",
+        "two-sided",
+        "test",
+        "gap",
+        "rate",
+        "time",
+    )
     return [header] + [
         (
             name,

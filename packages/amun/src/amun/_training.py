@@ -11,8 +11,8 @@ from torch import nn
 
 from assaykit import progress
 
-from . import _shim as devices
 from ._checkpoint import Checkpoint
+from ._devices import in_mode, seeded
 from ._models import DivergedError, clone, device_of, forward
 from ._rows import Rows
 from ._saliency import Mask, trainable
@@ -62,7 +62,7 @@ class Trainer:
         first = self.checkpoint.restore(model, optimizer)
         n_rows = sum(one.n_always + one.n_sampled for one in passes)
         bar = progress.counter(f"training at {lr:.3g}", n_rows * (self.epochs - first), unit="row")
-        with devices.training(model, True), bar:
+        with in_mode(model, training=True), seeded(self.seed), bar:
             for epoch in range(first, self.epochs):
                 optimizer.param_groups[0]["lr"] = lr * 0.1 ** (epoch // self.lr_step)
                 rng = np.random.default_rng([self.seed, epoch])
@@ -96,8 +96,7 @@ class Trainer:
         x = one.rows.read(mine)[0].to(device_of(model))
         if self.augment and (varied := torch.from_numpy(mine >= one.n_plain)).any():
             x[varied] = self.augment(x[varied])
-        _use_batch_statistics(model, len(batch) > 1)
-        logits = forward(model, x)
+        logits = forward(model, x) if len(batch) > 1 else _forward_alone(model, x)
         y = torch.from_numpy(one.labels[mine]).to(logits.device)
         loss = nn.functional.cross_entropy(logits, y, reduction="sum")
         loss = loss / (len(batch) if is_shared else len(batch) * self.team.size)
@@ -131,11 +130,13 @@ def _is_batch_norm(module: nn.Module) -> bool:
     return isinstance(module, nn.modules.batchnorm._BatchNorm)
 
 
-def _use_batch_statistics(model: nn.Module, wanted: bool) -> None:
-    """A pass of a single row has none, so it runs on the stored ones."""
+def _forward_alone(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """A pass of a single row has no batch statistics, so it runs on the stored ones."""
     for module in filter(_is_batch_norm, model.modules()):
-        if module.training != wanted:
-            module.train(wanted)
+        module.eval()
+    logits = forward(model, x)
+    model.train()
+    return logits
 
 
 def _diverged(lr: float, epoch: int) -> DivergedError:

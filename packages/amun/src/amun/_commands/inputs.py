@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 from torch import nn
 
 from assaykit import InputError, cli
 from assaykit.errors import not_found
 
 from .. import _files, _history
-from .. import _shim as devices
 from .._checks import checked
+from .._devices import pick_device
 from .._folders import as_id, class_folders, image_folder
 from .._hub import HubModel, load_hub_model, prepare
 from .._models import Normalized, check_model, clone, count_classes, predict, weights_hash
 from .._recipes import NormalizingRecipe, TrainFn, check_train_fn
 from .._record import Record
 from .._rows import Id, Rows
+from .._team import is_launched
 from .._weights import load_state, read_weights
 
 MARK = "amun.request"  # in the metadata of unlearned weights, which therefore have a record
@@ -53,7 +53,7 @@ class Inputs:
 
     @classmethod
     def take_from(cls, options: dict[str, Any], *, may_be_launched: bool = False) -> Self:
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1 and not may_be_launched:
+        if is_launched() and not may_be_launched:
             raise InputError("only unlearn runs under a launcher: start this command by itself")
         self = cls(**{field.name: options.pop(field.name) for field in fields(cls)})
         if not self.data.exists():
@@ -96,7 +96,7 @@ class Inputs:
         else:
             model = clone(self._hub.model) if self._hub else self._build()
             load_state(model, read_weights(weights)[0], weights)
-        model = model.to(self._device).eval()
+        model = model.to(pick_device(self.device)).eval()
         return Normalized(model, *self._normalization) if self._normalization else model
 
     @property
@@ -234,9 +234,3 @@ class Inputs:
         if by_number and not self.classes:
             raise InputError(f"the folders of {self.data} sort two ways: give --classes")
         return {name: number for number, name in enumerate(names)}
-
-    @property
-    def _device(self) -> torch.device:
-        device, rank = devices.pick_device(self.device), os.environ.get("LOCAL_RANK")
-        is_shared = rank and device.type == "cuda" and self.device in ("auto", "cuda")
-        return torch.device(f"cuda:{rank}") if is_shared else device

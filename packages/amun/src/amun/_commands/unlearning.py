@@ -56,8 +56,8 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
 
     Exits with 1 if training diverged, which saves nothing.
     """
-    from .. import _shim as devices
     from .._summaries import record_rows
+    from .._team import is_first
     from .inputs import Inputs, record_beside
 
     inputs = Inputs.take_from(settings, may_be_launched=True)
@@ -65,7 +65,7 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
     inputs.check_outputs(outputs, settings["holdout"], settings["train_fn"])
     with diverging(as_json, method=settings["method"], converged=False, out=None):
         record = _unlearn(inputs, out, settings)
-    if not devices.is_main_process():
+    if not is_first():
         return
     if html:
         from .. import write_html
@@ -87,7 +87,7 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
 
 def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
     from .. import DivergedError, Search, unlearn
-    from .. import _shim as devices
+    from .._team import is_first
     from .._weights import save_weights
     from .inputs import MARK, record_beside
 
@@ -115,7 +115,7 @@ def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
     record = replace(
         result.record, earlier=inputs.history, settings=result.record.settings | scaling
     )
-    if devices.is_main_process():
+    if is_first():
         save_weights(result.model, out, {MARK: key})
         record.save(record_beside(out))
         _checkpoint(out).unlink(missing_ok=True)
