@@ -132,6 +132,16 @@ def targets(results):
     verdict("Random labels at 0.03 are flagged", flags <= {"over_forgotten", "damaged"})
 
 
+def false_alarms(work: Path) -> None:
+    """Audits in which the "forgotten" rows are 100 test rows, so that every flag is false."""
+    case, rng, runs = Case(None, work, seed=0), np.random.default_rng(0), []
+    model, references, test = case.retrained, case.references, amun.Rows(case.test)
+    for _ in range(100):
+        forget, rest = test.split(rng.permutation(len(test))[:100])
+        runs.append(amun.audit(model, forget, None, rest, references).to_dict())
+    print(tally(runs))
+
+
 def successive(data: Path, work: Path) -> None:
     """Five requests of 2% each, on Fashion-MNIST."""
 

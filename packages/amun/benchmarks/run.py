@@ -15,6 +15,7 @@ PARTS = {
     "cifar": quality.cifar,
     "small-request": quality.small_request,
     "successive": quality.successive,
+    "false-alarms": quality.false_alarms,
     "comfort": limits.comfort,
     "rmia": limits.rmia,
     "memory": limits.memory,

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from assaykit import InputError
+from assaykit import InputError, networks
 from assaykit.errors import not_found
 
 from ._checks import Bounds, check_counts, check_positive, check_together, checked
-from ._devices import in_mode
 from ._models import batches, count_classes, device_of, forward
 from ._rows import Rows
 from ._team import ALONE, Team
@@ -83,7 +82,7 @@ def find(
     n, device = len(rows), device_of(model)
     x, y = torch.zeros(n, *rows[0][0].shape), torch.zeros(n, dtype=torch.long)
     eps, distance = torch.zeros(n), torch.zeros(n)
-    with in_mode(model, training=False):
+    with networks.evaluating(model):
         for batch in batches(team.share(np.arange(n)), size, "searching"):
             start, labels = (tensor.to(device) for tensor in rows.read(batch))
             moved, predicted, radius = _walk(model, start, labels, search, bounds)

@@ -128,7 +128,7 @@ class Auditor:
         if not isinstance(references, References):
             kind = type(references).__name__
             raise InputError(
-                f"references must come from train_references or References.load, not be a {kind}"
+                f"references must come from train_references or References.load, not a {kind}"
             )
         at = np.concatenate([locate(references, rows, name) for name, rows in sets.items()])
         if (width := references.logits.shape[2]) != self.n_classes:

@@ -10,9 +10,8 @@ import msgspec
 import torch
 from torch import nn
 
-from assaykit import InputError, arrays
+from assaykit import InputError, arrays, networks
 
-from ._team import is_first
 from ._weights import from_arrays, to_arrays
 
 FORMAT = "amun.checkpoint/1"
@@ -73,7 +72,7 @@ class Checkpoint:
 
     def save_if_due(self, model: nn.Module, optimizer: torch.optim.Optimizer, done: int) -> None:
         is_due = time.monotonic() - self.saved_at >= SAVE_EVERY
-        if not (self.path and is_due and is_first()):
+        if not (self.path and is_due and networks.is_main_process()):
             return
         tensors = {f"state/{name}": tensor for name, tensor in model.state_dict().items()}
         for name, weight in model.named_parameters():

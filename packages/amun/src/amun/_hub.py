@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from assaykit import InputError
+from assaykit import InputError, networks
 from assaykit.errors import require_extra
 
 
@@ -35,9 +35,7 @@ def load_hub_model(name: str) -> HubModel:
     require_extra("amun", "hub", "transformers")
     import transformers
 
-    from assaykit.lm.models import _loading
-
-    with _loading("model", name):
+    with networks.loading("model", name):
         processors: Any = transformers.AutoImageProcessor
         processor = processors.from_pretrained(name, trust_remote_code=False)
         model, report = transformers.AutoModelForImageClassification.from_pretrained(

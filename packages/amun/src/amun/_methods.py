@@ -7,9 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from assaykit import networks
+
 from ._adversarial import AdversarialSet, slope
 from ._checks import Bounds
-from ._devices import in_mode
 from ._models import batches, device_of, forward
 from ._rows import Rows
 from ._team import Team
@@ -60,7 +61,7 @@ def shrunk_labels(
 ) -> NDArray[np.int64]:
     """The predictions after one signed-gradient step."""
     labels = torch.zeros(len(forget), dtype=torch.long)
-    with in_mode(model, training=False):
+    with networks.evaluating(model):
         for batch in batches(team.share(np.arange(len(forget))), size, "labelling"):
             x, y = (tensor.to(device_of(model)) for tensor in forget.read(batch))
             x = x + SHRINK_STEP * slope(model, x, y)[2].sign()

@@ -11,9 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from assaykit import InputError, progress
+from assaykit import InputError, networks, progress
 
-from ._devices import in_mode
 from ._rows import Rows
 from ._sources import Positions
 from ._team import ALONE, Team
@@ -104,7 +103,7 @@ def count_classes(model: nn.Module, rows: Rows, name: str = "the model") -> int:
     check_model(model, name)
     x = rows.read([0])[0]
     try:
-        with in_mode(model, training=False):
+        with networks.evaluating(model):
             logits = forward(model, x)
     except InputError:
         raise
@@ -125,7 +124,7 @@ def batches(positions: Positions, size: int, description: str) -> Iterator[Posit
 
 def predict(model: nn.Module, rows: Rows, batch_size: int, team: Team = ALONE) -> Logits:
     """Every row's logits, in eval mode."""
-    with in_mode(model, training=False):
+    with networks.evaluating(model):
         logits = torch.zeros(len(rows), forward(model, rows.read([0])[0]).shape[1])
         for batch in batches(team.share(np.arange(len(rows))), batch_size, "predicting"):
             logits[batch] = forward(model, rows.read(batch)[0]).cpu()

@@ -15,7 +15,6 @@ from torch import nn
 
 from assaykit import InputError
 
-from ._devices import seeded
 from ._models import Normalized, check_model, normalize
 from ._rows import Rows
 
@@ -61,7 +60,9 @@ def check_train_fn(train_fn: Any) -> None:
 
 
 def train(train_fn: TrainFn, rows: Rows, seed: int) -> nn.Module:
-    with seeded(seed), torch.enable_grad():
+    """With torch's random state set from the seed, and put back afterwards."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+        torch.manual_seed(seed)
         return check_model(train_fn(rows, seed), "what train_fn returns")
 
 

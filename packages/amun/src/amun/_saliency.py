@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from assaykit import InputError
+from assaykit import InputError, networks
 
 from ._checks import check_counts, check_positive, check_together, checked
-from ._devices import in_mode
 from ._models import batches, count_classes, device_of, forward
 from ._rows import Data, Rows
 from ._team import ALONE, Team
@@ -46,7 +45,7 @@ def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
 def salient(model: nn.Module, rows: Rows, ratio: float, size: int, team: Team = ALONE) -> Mask:
     weights = trainable(model)
     totals = [torch.zeros_like(weight, dtype=torch.float32) for weight in weights.values()]
-    with in_mode(model, training=False), torch.enable_grad():
+    with networks.evaluating(model), torch.enable_grad():
         for batch in batches(team.share(np.arange(len(rows))), size, "saliency"):
             x, y = rows.read(batch)
             loss = nn.functional.cross_entropy(

@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from assaykit import progress
+from assaykit import networks, progress
 
 from ._checkpoint import Checkpoint
-from ._devices import in_mode, seeded
 from ._models import DivergedError, clone, device_of, forward
 from ._rows import Rows
 from ._saliency import Mask, trainable
@@ -62,11 +61,11 @@ class Trainer:
         first = self.checkpoint.restore(model, optimizer)
         n_rows = sum(one.n_always + one.n_sampled for one in passes)
         bar = progress.counter(f"training at {lr:.3g}", n_rows * (self.epochs - first), unit="row")
-        with in_mode(model, training=True), seeded(self.seed), bar:
+        with networks.training(model), bar:
             for epoch in range(first, self.epochs):
                 optimizer.param_groups[0]["lr"] = lr * 0.1 ** (epoch // self.lr_step)
                 rng = np.random.default_rng([self.seed, epoch])
-                torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+                _seed(device_of(model), int(rng.integers(2**62)) + self.team.rank)
                 for one in passes:
                     for batch in self._batches(one, rng):
                         if not self._gradient(model, weights, one, batch) < MAX_LOSS:
@@ -124,6 +123,13 @@ class Trainer:
             self.team.add_up(running)
             for buffer in running:
                 buffer /= self.team.size
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    """Only the generators that are put back afterwards: the CPU's and the model's GPU's."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 def _is_batch_norm(module: nn.Module) -> bool:

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import nn
 
-from assaykit import InputError, cli
+from assaykit import InputError, cli, networks
 from assaykit.errors import not_found
 
 from .. import _files, _history
 from .._checks import checked
-from .._devices import pick_device
 from .._folders import as_id, class_folders, image_folder
 from .._hub import HubModel, load_hub_model, prepare
 from .._models import Normalized, check_model, clone, count_classes, predict, weights_hash
 from .._recipes import NormalizingRecipe, TrainFn, check_train_fn
 from .._record import Record
 from .._rows import Id, Rows
-from .._team import is_launched
 from .._weights import load_state, read_weights
 
 MARK = "amun.request"  # in the metadata of unlearned weights, which therefore have a record
@@ -53,7 +52,7 @@ class Inputs:
 
     @classmethod
     def take_from(cls, options: dict[str, Any], *, may_be_launched: bool = False) -> Self:
-        if is_launched() and not may_be_launched:
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1 and not may_be_launched:
             raise InputError("only unlearn runs under a launcher: start this command by itself")
         self = cls(**{field.name: options.pop(field.name) for field in fields(cls)})
         if not self.data.exists():
@@ -96,7 +95,7 @@ class Inputs:
         else:
             model = clone(self._hub.model) if self._hub else self._build()
             load_state(model, read_weights(weights)[0], weights)
-        model = model.to(pick_device(self.device)).eval()
+        model = model.to(self._pick_device()).eval()
         return Normalized(model, *self._normalization) if self._normalization else model
 
     @property
@@ -196,6 +195,12 @@ class Inputs:
                 f"the model gets {accuracy:.0%} of a sample of its training rows right: check the "
                 "weights, the order of the classes, --mean and --std"
             )
+
+    def _pick_device(self) -> torch.device:
+        """Under a launcher, each process takes its own GPU."""
+        device, rank = networks.pick_device(self.device), os.environ.get("LOCAL_RANK")
+        is_shared = rank and device.type == "cuda" and self.device in ("auto", "cuda")
+        return torch.device(f"cuda:{rank}") if is_shared else device
 
     def _build(self) -> nn.Module:
         factory = cli.load_callable(str(self.model))

@@ -27,22 +27,13 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
-def together(*options: Decorator) -> Decorator:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
 def _listing(flag: str, help: str, **more: Any) -> Decorator:
     return click.option(flag, metavar="N,N,...", callback=_numbers, help=help, **more)
 
 
 def inputs(*, needs_model: bool = True) -> Decorator:
     """The fields of `Inputs`, and what else every command with files takes."""
-    return together(
+    return cli.combined(
         click.option(
             "--model",
             required=needs_model,
@@ -95,7 +86,7 @@ test_manifest = click.option(
 methods = click.option(
     "--methods", metavar="A,B,...", callback=_names, help=f"Only some of {', '.join(COMPARED)}."
 )
-fine_tuning = together(
+fine_tuning = cli.combined(
     click.option("--epochs", default=10, help="Epochs of fine-tuning."),
     click.option("--no-remain", is_flag=True, help="Fine-tune without the remaining rows."),
     _listing("--bounds", "The lowest and highest pixel value.", default="0,1"),

@@ -56,8 +56,9 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
 
     Exits with 1 if training diverged, which saves nothing.
     """
+    from assaykit import networks
+
     from .._summaries import record_rows
-    from .._team import is_first
     from .inputs import Inputs, record_beside
 
     inputs = Inputs.take_from(settings, may_be_launched=True)
@@ -65,7 +66,7 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
     inputs.check_outputs(outputs, settings["holdout"], settings["train_fn"])
     with diverging(as_json, method=settings["method"], converged=False, out=None):
         record = _unlearn(inputs, out, settings)
-    if not is_first():
+    if not networks.is_main_process():
         return
     if html:
         from .. import write_html
@@ -86,8 +87,9 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
 
 
 def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
+    from assaykit import networks
+
     from .. import DivergedError, Search, unlearn
-    from .._team import is_first
     from .._weights import save_weights
     from .inputs import MARK, record_beside
 
@@ -115,7 +117,7 @@ def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
     record = replace(
         result.record, earlier=inputs.history, settings=result.record.settings | scaling
     )
-    if is_first():
+    if networks.is_main_process():
         save_weights(result.model, out, {MARK: key})
         record.save(record_beside(out))
         _checkpoint(out).unlink(missing_ok=True)
