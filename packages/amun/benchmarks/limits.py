@@ -42,7 +42,7 @@ def comfort() -> None:
             noise = (rng.normal(size=n_users)[users] + rng.normal(size=len(users))) / 2**0.5
             members = noise + 2**0.5 * NormalDist().inv_cdf(area)
             interval = auc_interval(members, rng.normal(size=1000), groups, seed=0)
-            verdicts[decide({"": interval}, None, damage=None, recall=None, scarcity=None)[0]] += 1
+            verdicts[decide({"": interval}, None, damage=None, recall=None, weakness=None)[0]] += 1
         flagged = verdicts["still_leaks"] + verdicts["over_forgotten"]
         counts = (flagged, verdicts["inconclusive"], verdicts["not_detected"])
         row(

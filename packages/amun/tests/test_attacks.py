@@ -132,7 +132,7 @@ LEAKY, NARROW, WIDE = (0.8, (0.75, 0.85)), (0.46, 0.55), (0.42, 0.68)
     [
         ({"RMIA": NARROW}, LEAKY, {}, "not_detected"),
         ({"RMIA": WIDE}, LEAKY, {}, "inconclusive"),
-        ({"RMIA": NARROW}, LEAKY, {"scarcity": "few"}, "inconclusive"),
+        ({"RMIA": NARROW}, LEAKY, {"weakness": "few"}, "inconclusive"),
         ({"RMIA": NARROW}, (0.54, (0.51, 0.58)), {}, "inconclusive"),
         ({"RMIA": (0.51, 0.6)}, LEAKY, {}, "still_leaks"),
         ({"RMIA": NARROW, "two-sided": (0.52, 0.6)}, LEAKY, {}, "still_leaks"),
@@ -144,5 +144,5 @@ LEAKY, NARROW, WIDE = (0.8, (0.75, 0.85)), (0.46, 0.55), (0.42, 0.68)
     ],
 )
 def test_verdicts(intervals, original, more, expected):
-    findings = {"damage": None, "recall": None, "scarcity": None} | more
+    findings = {"damage": None, "recall": None, "weakness": None} | more
     assert decide(intervals, original, **findings)[0] == expected

@@ -25,7 +25,7 @@ def test_an_attack_tells_the_original_from_the_retrained_model(world, audit, att
     assert (before.attack, before.verdict) == (attack, "still_leaks")
     assert after.auc_forget_test == pytest.approx(0.5, abs=0.06)
     assert after.auc_forget_test_ci[1] < before.auc_forget_test_ci[0]
-    assert after.verdict in ("not_detected", "inconclusive")
+    assert after.verdict == ("not_detected" if attack == "rmia" else "inconclusive")
     assert any("weaker" in finding for finding in after.findings) == (attack == "threshold")
 
 

@@ -22,6 +22,7 @@ from ._sources import Positions
 from ._verdict import FEW, MAX_DAMAGE, decide
 
 _CLASS_RECALL = 0.05  # above this accuracy, a forgotten class is still known
+_NO_ORIGINAL = "without the original model, it is unknown whether there was a leak"
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Auditor:
             self.before,
             damage=self._damage(found),
             recall=_recall(found),
-            scarcity=self._scarcity(),
+            weakness=self._weakness(),
         )
         return Audit(
             verdict=verdict,
@@ -120,7 +121,7 @@ class Auditor:
             n_forget=len(by_set["forget"]),
             n_forget_units=self._n_units("forget"),
             n_references=len(self.references[1]) if self.references else 0,
-            findings=(*findings, *self._caveats()),
+            findings=(*findings, *([] if self.original else [_NO_ORIGINAL])),
             scores={"test" if name == "peers" else name: part for name, part in by_set.items()},
         )
 
@@ -177,10 +178,14 @@ class Auditor:
     def _n_units(self, name: str) -> int:
         return len({self.groups[row] for row in self.sets[name]})
 
-    def _scarcity(self) -> str | None:
+    def _weakness(self) -> str | None:
         for name, shown in (("forget", "forget"), ("peers", "test")):
             if (n := self._n_units(name)) < FEW:
                 return f"the {shown} set has too few independent users or rows: {n}, under {FEW}"
+        if not self.references:  # the tuner drives this very attack to chance
+            return (
+                "without references, the weaker threshold attack can show a leak, not its absence"
+            )
         return None
 
     def _damage(self, found: _Measured) -> str | None:
@@ -202,14 +207,6 @@ class Auditor:
         if expected - accuracy > MAX_DAMAGE + 1e-9:
             return f"{name} accuracy is {accuracy:.1%}, against {whose} {expected:.1%}"
         return None
-
-    def _caveats(self) -> list[str]:
-        caveats = []
-        if not self.references:
-            caveats.append("without references this is the weaker threshold attack")
-        if not self.original:
-            caveats.append("without the original model, it is unknown whether there was a leak")
-        return caveats
 
 
 def _recall(found: _Measured) -> str | None:

@@ -24,13 +24,13 @@ def decide(
     *,
     damage: str | None,
     recall: str | None,
-    scarcity: str | None,
+    weakness: str | None,
 ) -> tuple[str, list[str]]:
     """The verdict, and every finding behind it.
 
     `intervals` are by attack, the main one first. `original` is its AUC and interval before
     unlearning. The other arguments are findings, or None: that the model is damaged, that it still
-    predicts a forgotten class, and that there are too few independent rows.
+    predicts a forgotten class, and that the audit is too weak to clear any model.
     """
     findings = [("damaged", damage)] if damage else []
     for name, interval in intervals.items():
@@ -40,12 +40,12 @@ def decide(
             findings.append(("over_forgotten", f"the {name} attack's AUC is below 0.5"))
     if recall:
         findings.append(("still_leaks", recall))
-    if original and _is_chance(original[1]) and not (scarcity or recall or _is_wide(original[1])):
+    if original and _is_chance(original[1]) and not (weakness or recall or _is_wide(original[1])):
         findings.insert(0, ("no_leak_to_remove", "the original's interval includes 0.5"))
     if not findings and (doubt := _doubt(next(iter(intervals.values())), original)):
         findings.append(("inconclusive", doubt))
-    if scarcity:
-        findings.append(("inconclusive", scarcity))
+    if weakness:
+        findings.append(("inconclusive", weakness))
     return findings[0][0] if findings else "not_detected", [text for _, text in findings]
 
 

@@ -85,8 +85,9 @@ def references_command(out: Path, train_fn: str, test: Path, as_json: bool, **re
 def audit_command(html: Path | None, check: bool, as_json: bool, **settings: Any) -> None:
     """Attack a model, and say whether forgotten rows can be told from unseen ones.
 
-    Without --references, the attack is a weaker one. If no rows are named, they are those of the
-    newest request in the weights' record. A --holdout is checked to be apart from the test set.
+    Without --references, the attack is a weaker one, which can show a leak but not its absence. If
+    no rows are named, they are those of the newest request in the weights' record. A --holdout is
+    checked to be apart from the test set.
     """
     from .. import audit
     from .._summaries import audit_text

@@ -40,7 +40,10 @@ def _sample(_: click.Context, __: click.Parameter, text: str | None) -> int | st
     help="Train on the forgotten rows too, with their true labels. By default the tuner chooses.",
 )
 @click.option(
-    "--remain-sample", metavar="N|all", callback=_sample, help="Remaining rows in each epoch."
+    "--remain-sample",
+    metavar="N|all",
+    callback=_sample,
+    help="Remaining rows in each epoch. By default AMUN draws 5 for each forgotten one, or 500.",
 )
 @click.option("--mask-ratio", type=float, help="Change only this share of the weights.")
 @click.option("--eps", type=float, help="The adversarial search's first radius; 0.04 if not given.")
