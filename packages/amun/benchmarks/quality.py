@@ -82,11 +82,9 @@ def table(cases, methods):
             tally(runs),
         )
     for name in ("original", "retrained"):
-        area, verdicts = (
-            mean(results[name], "threshold_auc"),
-            tally(results[name], "threshold_verdict"),
-        )
-        print(f"\nThreshold attack, {name}: {area:.2f} ({verdicts})")
+        flags = [run["threshold_verdict"] for run in results[name]].count("still_leaks")
+        area = mean(results[name], "threshold_auc")
+        print(f"\nThreshold attack, {name}: {area:.2f}, flagged in {flags} of {len(cases)}")
     known_rate(cases[0], results["amun"][0])
     return results
 

@@ -44,6 +44,12 @@ def test_a_manifest_takes_paths_as_people_write_them(root):
     assert forget.ids == ["cat/1.png", "dog/1.png"]
 
 
+def test_a_user_spelled_two_ways_is_pointed_out(root):
+    rows = amun.Rows(amun.image_folder(root), users=["ann", "Ann", "bob"])
+    with pytest.warns(UserWarning, match="the rows of 'Ann' remain"):
+        assert len(rows.split(users=["ann"])[0]) == 1
+
+
 def test_gaps_between_a_manifest_and_its_folder_are_reported(root):
     (manifest := root / "users.csv").write_text("path,user\ncat/1.png,ann\ncat/9.png,ann\n")
     with pytest.warns(UserWarning, match="have no user"), pytest.warns(match="are not in"):

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch.utils.data import Dataset, Subset
 
 from assaykit import InputError
+from assaykit.records import fold
 
 from ._sources import FACTS, Positions, Source, open_source
 
@@ -128,6 +130,11 @@ class Rows(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 f"the image {self._absent[user]!r} of user {user!r} is not in the folder: "
                 "unlearning needs it, so restore it or take it out of the manifest"
             )
+        folded = {fold(user): user for user in wanted}
+        for other in sorted(set(filter(None, self.users)) - set(wanted)):
+            if like := folded.get(fold(other)):
+                message = f"the rows of {other!r} remain: that user is not spelled as {like!r} is"
+                warnings.warn(message, stacklevel=3)
         return _among(self.users, wanted, "user")
 
     def _one_a_row(self, values: list[Any], name: str) -> list[Any]:
