@@ -57,6 +57,7 @@ SLIPS = {
     "lr must be a number above 0": lambda w: {"lr": float("nan")},
     "epochs must be a whole number": lambda w: {"epochs": 0},
     "at most 1": lambda w: {"mask_ratio": 50},
+    "its batch's shape": lambda w: {"augment": lambda x: x[..., :2]},
     "has remaining rows": lambda w: {"whole_class": True},
 }
 
@@ -71,6 +72,16 @@ def test_unlearning_refuses(world, cause):
 def test_the_remaining_rows_may_augment_themselves(world, same):
     result = amun.unlearn(world.model, world.forget, Noisy(world.remain), lr=0.01, epochs=1)
     assert not same(result.model, world.model)
+
+
+def test_inference_mode_is_not_taken_for_a_flat_model(world):
+    with torch.inference_mode(), pytest.raises(InputError, match="needs gradients"):
+        amun.adversarial_set(world.model, world.forget)
+
+
+def test_a_training_function_that_ignores_its_rows_is_refused(world):
+    with pytest.raises(InputError, match="the same model for different rows"):
+        amun.train_references(lambda rows, seed: world.model, world.train)
 
 
 def test_an_audit_refuses_rows_on_both_sides(world):

@@ -11,7 +11,7 @@ from assaykit import InputError, networks
 from assaykit.errors import not_found
 
 from ._checks import Bounds, check_counts, check_positive, check_together, checked
-from ._models import batches, count_classes, device_of, forward
+from ._models import batches, check_gradients_possible, count_classes, device_of, forward
 from ._rows import Rows
 from ._team import ALONE, Team
 
@@ -137,6 +137,7 @@ def slope(
     Cross-entropy is softplus(-odds), so minus the gradient of the odds points exactly its way, and
     does not vanish when the softmax saturates.
     """
+    check_gradients_possible()
     with torch.enable_grad():
         x = x.detach().requires_grad_()
         logits, true = forward(model, x), y[:, None]

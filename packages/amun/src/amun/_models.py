@@ -68,9 +68,15 @@ def check_model(model: Any, name: str = "the model") -> nn.Module:
     return model
 
 
+def check_gradients_possible() -> None:
+    if torch.is_inference_mode_enabled():
+        raise InputError("this needs gradients: call it outside torch.inference_mode()")
+
+
 def clone(model: nn.Module) -> nn.Module:
     try:
-        return copy.deepcopy(model)
+        with torch.no_grad():  # or TorchScript's copies stay tied to the original's graph
+            return copy.deepcopy(model)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"the model cannot be copied: {str(error).splitlines()[0]}") from error
 

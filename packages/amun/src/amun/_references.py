@@ -104,6 +104,8 @@ def train_references(
             done += parallel(
                 fit(train_fn, rows, membership[i], int(seeds[i]), batch_size) for i in todo
             )
+            if len(done) > 1 and np.array_equal(done[0], done[1]):
+                raise InputError("train_fn gave the same model for different rows: build a new one")
             if out and (len(done) == n or time.monotonic() - saved_at >= SAVE_EVERY):
                 replace(plan, logits=np.stack(done)).save(out)
                 saved_at = time.monotonic()

@@ -7,7 +7,7 @@ from torch import nn
 from assaykit import InputError, networks
 
 from ._checks import check_counts, check_positive, check_together, checked
-from ._models import batches, count_classes, device_of, forward
+from ._models import batches, check_gradients_possible, count_classes, device_of, forward
 from ._rows import Data, Rows
 from ._team import ALONE, Team
 
@@ -36,6 +36,7 @@ def check_ratio(ratio: float) -> None:
 
 
 def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
+    check_gradients_possible()
     weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     if not weights:
         raise InputError("no parameter of the model requires a gradient, so none can be changed")

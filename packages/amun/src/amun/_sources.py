@@ -91,6 +91,8 @@ class _Tensors(Source):
 def open_source(data: Any) -> Source:
     if isinstance(data, TensorDataset) and type(data).__getitem__ is TensorDataset.__getitem__:
         data = data.tensors
+        if len(data) != 2:
+            raise InputError(f"a TensorDataset must hold x and y, not {len(data)} tensors")
     if isinstance(data, tuple | list) and len(data) == 2 and not isinstance(data[0], tuple):
         return _Tensors(*data)
     is_dataset = hasattr(data, "__getitem__") and hasattr(data, "__len__")

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from assaykit import networks, progress
+from assaykit import InputError, networks, progress
 
 from ._checkpoint import Checkpoint
 from ._models import DivergedError, clone, device_of, forward
@@ -94,7 +94,10 @@ class Trainer:
         mine = self.team.share(batch) if is_shared else batch
         x = one.rows.read(mine)[0].to(device_of(model))
         if self.augment and (varied := torch.from_numpy(mine >= one.n_plain)).any():
-            x[varied] = self.augment(x[varied])
+            changed = self.augment(plain := x[varied])
+            if getattr(changed, "shape", None) != plain.shape:
+                raise InputError("augment must return a tensor of its batch's shape")
+            x[varied] = changed
         logits = forward(model, x) if len(batch) > 1 else _forward_alone(model, x)
         y = torch.from_numpy(one.labels[mine]).to(logits.device)
         loss = nn.functional.cross_entropy(logits, y, reduction="sum")
