@@ -152,6 +152,14 @@ def test_tensors_datasets_and_wrapped_logits_agree_and_the_seed_matters(world, s
     assert not same(expected, amun.unlearn(world.model, (x, y), lr=0.01, epochs=2, seed=1).model)
 
 
+def test_frozen_parameters_stay_as_they_are(world):
+    model = copy.deepcopy(world.model)
+    model[1].requires_grad_(False)
+    new = amun.unlearn(model, world.forget, lr=0.01, epochs=1, mask_ratio=0.5).model
+    assert torch.equal(new[1].weight, model[1].weight)
+    assert not torch.equal(new[4].weight, model[4].weight)
+
+
 def test_the_ladder_climbs_to_the_target_and_bracketing_needs_fewer_trials(world, same):
     sets = world.model, world.forget, world.remain
     ladder = amun.unlearn(*sets, holdout=world.holdout, tuner="ladder", method="random_labels")

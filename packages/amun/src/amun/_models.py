@@ -76,9 +76,12 @@ def check_gradients_possible() -> None:
 def clone(model: nn.Module) -> nn.Module:
     try:
         with torch.no_grad():  # or TorchScript's copies stay tied to the original's graph
-            return copy.deepcopy(model)
+            new = copy.deepcopy(model)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"the model cannot be copied: {str(error).splitlines()[0]}") from error
+    for weight, source in zip(new.parameters(), model.parameters(), strict=True):
+        weight.requires_grad_(source.requires_grad)
+    return new
 
 
 def device_of(model: nn.Module) -> torch.device:
