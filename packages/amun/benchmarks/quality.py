@@ -38,7 +38,7 @@ def fashion(data: Path, work: Path) -> None:
 
 
 def cifar(data: Path, work: Path) -> None:
-    table([Case(data / "cifar4k.npz", work, seed) for seed in SEEDS], METHODS)
+    table([Case(data / "cifar4k.npz", work, seed=0)], METHODS)
 
 
 def small_request(data: Path, work: Path) -> None:
@@ -99,7 +99,7 @@ def known_rate(case, tuned):
             "amun, all remaining rows": lambda: case.unlearn(**fixed, remain_sample="all"),
             "amun, all remaining rows, no skipping": lambda: case.unlearn(**fixed, **published),
         }
-        return race(runs, rounds=3 if case.kept("retrained-seconds", None) < 3 else 1)
+        return race(runs, rounds=3)
 
     times = case.kept("known-rate", compute)
     header("At a known rate", "Seconds", "Of a retraining")

@@ -1,6 +1,6 @@
 """amun beside retraining and its baselines: `nox -s bench -- amun [PART ...]`.
 
-`mnist` and `fashion` take a few minutes each and `cifar` about twenty. With `--work`, a stopped
+`mnist` and `fashion` take a few minutes each and `cifar` about six. With `--work`, a stopped
 run resumes. Times are CPU seconds on one thread.
 """
 

@@ -28,19 +28,18 @@ def test_amun_removes_a_leak_that_fine_tuning_leaves_and_random_labels_overshoot
     assert audit(method="random_labels", lr=0.03).verdict in ("over_forgotten", "damaged")
 
 
-def test_the_demo_averages_figures_and_takes_the_middle_verdict():
-    runs = [
-        {"verdict": verdict, "findings": (verdict,), "auc": area, "ci": (0.0, area), "lr": None}
-        for verdict, area in (("not_detected", 0.5), ("damaged", 0.25), ("still_leaks", 0.75))
-    ]
-    merged = _demo.average(runs)
-    assert [merged[key] for key in runs[0]] == [
-        "still_leaks",
-        ("still_leaks",),
-        0.5,
-        [0, 0.5],
-        None,
-    ]
+def test_the_demo_judges_the_means_and_keeps_each_seeds_verdict(world):
+    sets = world.forget, world.remain, world.test, world.references
+    leaky, clean = (
+        amun.audit(model, *sets, original=world.model).to_dict()
+        for model in (world.model, world.retrained)
+    )
+    mean = _demo.average([leaky, clean], leaky["test_acc"])
+    ends = leaky["auc_lira_ci"][0], clean["auc_lira_ci"][0]
+    assert mean["auc_lira_ci"][0] == pytest.approx(sum(ends) / 2)
+    assert (mean["verdict"], mean["verdicts"]) == ("still_leaks", ["still_leaks", "not_detected"])
+    assert _demo.average([clean, clean], clean["test_acc"])["verdict"] == "not_detected"
+    assert _demo.average([clean], clean["test_acc"] + 0.06)["verdict"] == "damaged"
 
 
 @pytest.mark.slow

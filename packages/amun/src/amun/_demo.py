@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from assaykit import artifacts, journal, progress
 
 from . import Rows, _digits_recipe, compare, train_references
-from ._verdict import MEANINGS
+from ._verdict import MAX_DAMAGE, decide
 from ._weights import save_weights
 
 N_TRAIN, N_FORGET, N_REFERENCES = 1000, 100, 8
@@ -43,13 +43,14 @@ def run(seeds: Sequence[int], methods: Sequence[str] | None, n_jobs: int) -> dic
         for seed in seeds:
             runs.append(_one_seed(seed, methods, n_jobs))
             bar.update()
+    before = statistics.mean(run["original"]["test_acc"] for run in runs)
     return {
         "dataset": "mnist",
         "n_train": N_TRAIN,
         "n_forget": N_FORGET,
         "n_references": N_REFERENCES,
         "seeds": list(seeds),
-        "methods": {name: average([run[name] for run in runs]) for name in runs[0]},
+        "methods": {name: average([run[name] for run in runs], before) for name in runs[0]},
     }
 
 
@@ -71,13 +72,23 @@ def _one_seed(seed: int, methods: Sequence[str] | None, n_jobs: int) -> dict[str
     return {name: outcome.to_dict() for name, outcome in outcomes.items()}
 
 
-def average(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Means of the figures and of the intervals' ends, and the middle verdict by gravity."""
-    merged = {key: _merge([run[key] for run in runs]) for key in runs[0]}
-    verdicts = [run["verdict"] for run in runs]
-    middle = sorted(verdicts, key=list(MEANINGS).index)[(len(runs) - 1) // 2]
-    findings = runs[verdicts.index(middle)]["findings"]
-    return merged | {"verdict": middle, "verdicts": verdicts, "findings": findings}
+def average(runs: Sequence[Mapping[str, Any]], original_acc: float) -> dict[str, Any]:
+    """Means of the figures and of the intervals' ends, and the verdict that those means give."""
+    mean = {key: _merge([run[key] for run in runs]) for key in runs[0]}
+    keys = {"RMIA": "auc_forget_test_ci", "LiRA": "auc_lira_ci", "two-sided": "auc_two_sided_ci"}
+    drop = original_acc - mean["test_acc"]
+    verdict, findings = decide(
+        {name: mean[key] for name, key in keys.items()},
+        (mean["original_auc"], mean["original_auc_ci"]),
+        damage=f"test accuracy fell by {100 * drop:.1f} points" if drop > MAX_DAMAGE else None,
+        recall=None,
+        weakness=None,
+    )
+    return mean | {
+        "verdict": verdict,
+        "findings": findings,
+        "verdicts": [r["verdict"] for r in runs],
+    }
 
 
 def _merge(values: list[Any]) -> Any:

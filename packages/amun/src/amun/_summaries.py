@@ -109,7 +109,7 @@ def comparison_title(summary: Figures) -> str:
     return inert(
         f"{summary['dataset']}: {summary['n_forget']:,} of {summary['n_train']:,} rows forgotten, "
         f"{summary['n_references']} references"
-        + (f"; means of {len(seeds)} seeds, and the middle verdict" if len(seeds) > 1 else "")
+        + (f"; means of {len(seeds)} seeds, and their verdict" if len(seeds) > 1 else "")
     )
 
 
