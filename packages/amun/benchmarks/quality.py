@@ -84,7 +84,7 @@ def table(cases, methods):
     for name in ("original", "retrained"):
         flags = [run["threshold_verdict"] for run in results[name]].count("still_leaks")
         area = mean(results[name], "threshold_auc")
-        print(f"\nThreshold attack, {name}: {area:.2f}, flagged in {flags} of {len(cases)}")
+        print(f"\nThreshold attack, {name}: {area:.2f}, still_leaks in {flags} of {len(cases)}")
     known_rate(cases[0], results["amun"][0])
     return results
 
