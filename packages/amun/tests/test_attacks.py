@@ -140,6 +140,10 @@ LEAKY, NARROW, WIDE = (0.8, (0.75, 0.85)), (0.46, 0.55), (0.42, 0.68)
         ({"RMIA": (0.1, 0.2), "two-sided": (0.7, 0.8)}, LEAKY, {}, "over_forgotten"),
         ({"RMIA": NARROW}, LEAKY, {"damage": "wrecked"}, "damaged"),
         ({"RMIA": NARROW}, (0.5, NARROW), {}, "no_leak_to_remove"),
+        ({"RMIA": (0.65, 0.8)}, (0.5, NARROW), {}, "still_leaks"),
+        ({"RMIA": WIDE}, (0.5, NARROW), {}, "inconclusive"),
+        ({"RMIA": NARROW}, (0.5, NARROW), {"damage": "wrecked"}, "damaged"),
+        ({"RMIA": NARROW}, (0.5, NARROW), {"weakness": "unfit"}, "inconclusive"),
         ({"RMIA": NARROW}, (0.56, WIDE), {}, "inconclusive"),
     ],
 )

@@ -53,6 +53,15 @@ def test_a_wrecked_model_at_chance_is_damaged(world, audit, without):
     assert result.verdict == "damaged"
 
 
+def test_an_original_far_below_the_references_clears_nothing(world, audit):
+    wrecked = copy.deepcopy(world.model)
+    for weight in wrecked.parameters():
+        weight.data.zero_()
+    result = audit(wrecked, original=wrecked)
+    assert result.verdict not in ("not_detected", "no_leak_to_remove")
+    assert any("original's test accuracy is 25.0%, against the ref" in f for f in result.findings)
+
+
 def test_few_rows_or_few_users_give_no_comfort(world, audit):
     fifths = (world.forget.take(range(start, 100, 5)) for start in range(5))
     verdicts = [audit(world.retrained, forget=rows).verdict for rows in fifths]

@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_model
 
 import amun
 from amun.cli import main
+from assaykit import InputError
 from assaykit.cli import load_callable
 
 MODEL = "--model recipe.py:network --weights model.safetensors"
@@ -114,6 +115,44 @@ def test_a_second_request_finds_the_first_ones_record(here):
     assert "record of other weights" in invoke(f"{audit} --record moved.json").stderr
 
 
+def test_every_list_of_rows_counts(here):
+    (here / "more.txt").write_text("0\n1\n")
+    assert run(f"unlearn {ARRAYS} --forget more.txt {QUICK} --out new")["n_forget"] == 101
+
+
+def test_an_audit_is_held_to_the_record(here):
+    run(f"unlearn {ARRAYS} {QUICK} --holdout test.npz --out new")
+    audit = "audit --model recipe.py:network --weights new --data train.npz --test"
+    assert "were in the holdout" in invoke(f"{audit} test.npz").stdout
+    audit += " holdout.npz"
+    assert "were in the holdout" not in invoke(f"{audit} --html own.html").stdout
+    assert "give those weights" in invoke(f"{audit} --original retrained.safetensors").stderr
+    (here / "more.txt").write_text("0\n1\n2\n")
+    assert "names 2 of these rows" in invoke(f"{audit} --forget more.txt --html other.html").stdout
+    record = amun.Record.load("new.record.json")
+    assert record.weights_after in (here / "own.html").read_text()
+    assert record.weights_after not in (here / "other.html").read_text()
+    other = f"unlearn {ARRAYS} {QUICK} --out next --html new.record.json"
+    assert "is not a page" in invoke(other).stderr
+    assert amun.Record.load("new.record.json") == record
+
+
+@pytest.mark.parametrize("options", ["", "--no-remain", "--holdout holdout.npz"])
+def test_a_wrecked_model_is_not_saved_in_silence(options):
+    wreck = "--method random_labels --lr 1 --remain-sample 1"
+    wreck = wreck.removesuffix("--remain-sample 1") if options == "--no-remain" else wreck
+    assert "points of accuracy" in invoke(f"unlearn {ARRAYS} {wreck} {options} --out new").stderr
+    assert "warning" not in invoke(f"unlearn {ARRAYS} --lr 1e-4 {options} --out mild").stderr
+
+
+def test_the_commands_output_is_not_called_damaged(world):
+    run(f"unlearn {ARRAYS} {QUICK} --out new")
+    with pytest.raises(InputError, match=r"plain weights.*--weights"):
+        amun.Requests.load("new", world.model, world.train)
+    (model := world.network()).load_state_dict(load_file("new"))
+    assert amun.weights_hash(model) == amun.Record.load("new.record.json").weights_after
+
+
 def test_an_earlier_result_is_reused_aloud_or_refused(here):
     run(f"unlearn {ARRAYS} {QUICK} --out new")
     before = (here / "new").read_bytes()
@@ -142,7 +181,7 @@ def test_compare_lists_every_method(here):
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeff3\r\n\r\n12 \r\n", "# request\n3, 12\n", "ID\n3\n12", "[3, 12]", "3.0e+00\n1.2e+01\n"],
+    ["\ufeff3\r\n\r\n12 \r\n", "# request\n3,\n12 # b\n", "ID\n3\n12", "[3, 12]", "3.0e+00\n1.2e+01\n"],
 )
 def test_ids_as_people_save_them(here, text):
     (here / "ids.txt").write_text(text)
@@ -157,6 +196,12 @@ def test_ids_as_people_save_them(here, text):
         ("1\n1", "", "given 2 times"),
         ("400", "", "has the id 400"),
         ("1\n2.5", "", "line 2: '2.5' is not a row's position"),
+        ("55,3\n66,7", "", "ids.txt, line 1: '55,3' could be several rows or a table's"),
+        ("[[55, 3], [66, 7]]", "", "a table's columns"),
+        (",0\n0,55\n1,66", "", "ids.txt, line 2: '0,55'"),
+        ("1", "--html ids.txt", "also an input"),
+        ("1", "--html users.csv", "is not a page"),
+        ("1", "--data train --grey", "RGB unless --grey"),
         ("1,200", "", "one row or several"),
         ("1", "--model recipe.py:without_batch_norm", "does not fit the model"),
         ("1", "--model recipe.py:train", "without arguments"),

@@ -44,10 +44,11 @@ def test_a_manifest_takes_paths_as_people_write_them(root):
     assert forget.ids == ["cat/1.png", "dog/1.png"]
 
 
-def test_a_user_spelled_two_ways_is_pointed_out(root):
-    rows = amun.Rows(amun.image_folder(root), users=["ann", "Ann", "bob"])
-    with pytest.warns(UserWarning, match="the rows of 'Ann' remain"):
-        assert len(rows.split(users=["ann"])[0]) == 1
+@pytest.mark.parametrize(("one", "other"), [("ann", "Ann"), ("1", "1.0"), ("1.0", "1")])
+def test_a_user_spelled_two_ways_is_pointed_out(root, one, other):
+    rows = amun.Rows(amun.image_folder(root), users=[one, other, "10"])
+    with pytest.warns(UserWarning, match=f"the rows of '{other}' remain"):
+        assert len(rows.split(users=[one])[0]) == 1
 
 
 def test_gaps_between_a_manifest_and_its_folder_are_reported(root):

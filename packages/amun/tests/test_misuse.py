@@ -47,6 +47,7 @@ SLIPS = {
     "do not augment it": lambda w: {"forget": Noisy(w.forget)},
     "Module, not a Rows": lambda w: {"model": w.forget, "forget": w.model},
     "at least two classes": lambda w: {"model": nn.Sequential(nn.Flatten(), nn.Linear(108, 1))},
+    "final softmax": lambda w: {"model": nn.Sequential(w.model, nn.Softmax(1))},
     "finetune needs the remaining rows": lambda w: {"method": "finetune", "remain": None},
     "retrain needs train_fn": lambda w: {"method": "retrain"},
     "lr has no effect": lambda w: {"method": "retrain", "train_fn": w.train_fn},
@@ -89,5 +90,7 @@ def test_an_audit_refuses_rows_on_both_sides(world):
         amun.audit(world.model, world.forget, world.remain, world.train)
     with pytest.raises(InputError, match="holdout and test sets overlap"):
         amun.compare(world.model, world.forget, world.remain, world.test, holdout=world.test)
+    with pytest.raises(InputError, match="final softmax"):
+        amun.audit(nn.Sequential(world.model, nn.Softmax(1)), world.forget, None, world.test)
     with pytest.raises(InputError, match="must come from train_references"):
         amun.audit(world.model, world.forget, world.remain, world.test, "references.safetensors")

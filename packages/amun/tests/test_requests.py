@@ -31,6 +31,10 @@ def test_a_request_edits_the_latest_model_without_earlier_rows(world, same, adap
     audits = requests.audit(world.test, world.references)
     assert [audits[key].n_forget for key in ("newest", "all")] == [20, 40]
     assert len(audits["newest"].scores["remain"]) == 360
+    with pytest.raises(InputError, match="from before these rows"):
+        requests.audit(world.test, original=first.model)  # too late for the first request
+    with pytest.raises(InputError, match="record of this model"):
+        amun.audit(first.model, *rows, world.test, record=second.record)
 
 
 def test_a_refused_request_changes_nothing(world):

@@ -9,6 +9,7 @@ from ._comparing import compare as compare
 from ._folders import image_folder as image_folder
 from ._models import DivergedError as DivergedError
 from ._models import Normalized as Normalized
+from ._models import weights_hash as weights_hash
 from ._page import write_html as write_html
 from ._record import Record as Record
 from ._references import References as References

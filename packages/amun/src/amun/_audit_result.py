@@ -15,6 +15,7 @@ class Audit:
     `attack` is `rmia`, or the weaker `threshold`. `avg_gap` is in points; accuracies are fractions.
     `findings` give the reasons for the `verdict`, and what could not be checked. `scores` holds the
     main attack's score for each row, by set: `forget`, `remain`, and `test` (its comparable rows).
+    `row_hashes` are of the forgotten rows, as in a deletion record.
     """
 
     verdict: str
@@ -40,7 +41,8 @@ class Audit:
     n_references: int
     findings: tuple[str, ...]
     scores: dict[str, Scores] = field(repr=False, compare=False)
+    row_hashes: frozenset[str] = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the scores."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "scores"}
+        """All but the scores and hashes."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.compare}

@@ -1,7 +1,7 @@
 """The measurements of an audit."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,9 @@ from ._attacks import Scores, Signal, confidence, lira, rmia, two_sided
 from ._auc import auc, auc_interval
 from ._audit_result import Audit
 from ._checks import check_counts, check_together, checked, comparable, lost_classes
+from ._history import check_original, hashes_of
 from ._models import Logits, check_model, count_classes, predict
+from ._record import Record
 from ._references import References, locate
 from ._rows import Data, Rows
 from ._sources import Positions
@@ -74,6 +76,16 @@ class Auditor:
         self.original: _Measured | None = None
         self.retrained: _Measured | None = None
         self.before: tuple[float, Interval] | None = None
+        self.forgotten, self.test = hashes_of(forget), test
+        self.was_tuned_on, self.n_unnamed = False, 0
+
+    def check_against(self, records: Sequence[Record], original: nn.Module | None) -> None:
+        """What only the model's deletion records can show."""
+        if original is not None:
+            check_original(records, self.forgotten, original)
+        holdout = {value for record in records for value in record.holdout_hashes}
+        self.was_tuned_on = bool(holdout & hashes_of(self.test))
+        self.n_unnamed = len(self.forgotten.difference(*(r.row_hashes for r in records)))
 
     def configure(self, gamma: float, signal: Signal, offline: bool) -> None:
         if self.references:
@@ -108,10 +120,12 @@ class Auditor:
         verdict, findings = decide(
             {name: interval for name, (_, interval) in attacks.items()},
             self.before,
-            damage=self._damage(found),
+            damage=self._damage(found, self.original or self.retrained),
             recall=_recall(found),
             weakness=self._weakness(),
         )
+        if self.n_unnamed:
+            findings.append(f"no request in the record names {self.n_unnamed:,} of these rows")
         return Audit(
             verdict=verdict,
             attack="rmia" if self.references else "threshold",
@@ -123,6 +137,7 @@ class Auditor:
             n_references=len(self.references[1]) if self.references else 0,
             findings=(*findings, *([] if self.original else [_NO_ORIGINAL])),
             scores={"test" if name == "peers" else name: part for name, part in by_set.items()},
+            row_hashes=self.forgotten,
         )
 
     def _align(self, references: References, sets: dict[str, Rows]) -> None:
@@ -179,6 +194,11 @@ class Auditor:
         return len({self.groups[row] for row in self.sets[name]})
 
     def _weakness(self) -> str | None:
+        if self.was_tuned_on:
+            return "the record shows that test rows were in the holdout: audit on other rows"
+        baseline = self.original or self.retrained
+        if baseline and (unfit := self._damage(baseline)):
+            return f"{self._whose} {unfit}: check its weights, the classes, and the mean and std"
         for name, shown in (("forget", "forget"), ("peers", "test")):
             if (n := self._n_units(name)) < FEW:
                 return f"the {shown} set has too few independent users or rows: {n}, under {FEW}"
@@ -188,14 +208,17 @@ class Auditor:
             )
         return None
 
-    def _damage(self, found: _Measured) -> str | None:
+    @property
+    def _whose(self) -> str:
+        return "the original's" if self.original else "the retrained model's"
+
+    def _damage(self, found: _Measured, baseline: _Measured | None = None) -> str | None:
         name = "test" if len(self.sets["test"]) else "remain"
         if (accuracy := found.accuracy[name]) is None:
             return None
         at = self.sets[name]
-        if baseline := self.original or self.retrained:
-            whose = "the original's" if self.original else "the retrained model's"
-            expected = baseline.accuracy[name] or 0
+        if baseline:
+            whose, expected = self._whose, baseline.accuracy[name] or 0
         elif self.references:
             logits, membership = self.references
             right = logits[:, at].argmax(2) == self.y[at]

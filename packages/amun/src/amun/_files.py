@@ -1,5 +1,6 @@
 """The files that commands read: arrays in an npz, and lists of ids, users or classes."""
 
+import os
 import re
 import zipfile
 import zlib
@@ -20,6 +21,14 @@ MAX_NPZ_BYTES = 2**35  # after decompression; larger sets belong in image folder
 # Whole numbers as NumPy and spreadsheets write them. 1.000 is left out: it may be a thousand.
 _POSITION = re.compile(r"-?\d{1,18}(\.00?)?|\d(\.\d{1,30})?e\+\d\d?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, ]\d{3})+")
+
+
+def check_page(path: Path | None) -> None:
+    """A page may replace another page, but never a record, weights or data."""
+    if path and os.path.isfile(path) and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            if file.read(100).lstrip()[:1] not in (b"", b"<"):
+                raise InputError(f"{path} exists, and is not a page: choose another name")
 
 
 def read_npz(path: Path) -> Rows:
@@ -53,11 +62,20 @@ def read_names(path: Path, *fields: str) -> list[str]:
 
 
 def read_positions(path: Path) -> list[int]:
+    """One a line, or one list in brackets. Else several on a line may be a table's columns."""
+    entries = [(r, text.partition("#")[0]) for r, text in _entries(path, ("id", "row", "index"))]
+    is_list = re.fullmatch(r"\s*\[[^\[\]]*\]\s*", " ".join(text for _, text in entries))
     positions = []
-    for record, text in _entries(path, ("id", "row", "index")):
-        if _THOUSANDS.fullmatch(text):
+    for record, text in entries:
+        if _THOUSANDS.fullmatch(text.strip()):
             raise record.error(f"{text!r} could be one row or several: give one a line, in digits")
-        for word in re.findall(r"[^\s,;\[\]\"']+", text.partition("#")[0]):
+        words = re.findall(r"[^\s,;\[\]\"']+", text)
+        if len(words) > 1 and not is_list:
+            raise record.error(
+                f"{excerpt(text)} could be several rows or a table's columns: give one row a line "
+                "(in pandas, index=False), or a header that calls their column id"
+            )
+        for word in words:
             if not _POSITION.fullmatch(word) or not float(word).is_integer():
                 raise record.error(f"{excerpt(word)} is not a row's position, such as 0 or 12")
             positions.append(int(float(word)))

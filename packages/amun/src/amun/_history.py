@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from assaykit import InputError
 
+from ._models import check_model, weights_hash
 from ._record import Record
 from ._rows import Id, Rows, digests
 
@@ -16,6 +18,29 @@ from ._rows import Id, Rows, digests
 def history_of(record: Record | None) -> tuple[Record, ...]:
     """Every request up to this one, the oldest first."""
     return (*record.earlier, replace(record, earlier=())) if record else ()
+
+
+def latest(records: Sequence[Record]) -> Record | None:
+    """The newest request, holding the others."""
+    return replace(records[-1], earlier=tuple(records[:-1])) if records else None
+
+
+def hashes_of(rows: Rows) -> frozenset[str]:
+    return frozenset(digest.hex() for digest in digests(rows))
+
+
+def check_original(records: Sequence[Record], audited: frozenset[str], original: nn.Module) -> None:
+    """It must date from before the first request that named an audited row."""
+    found = weights_hash(check_model(original, "the original model"))
+    for record in records:
+        if record.weights_before == found:
+            return
+        if audited.intersection(record.row_hashes):
+            break
+    raise InputError(
+        "by the deletion record, the original is not the model from before these rows were "
+        "unlearned: give those weights, or no original"
+    )
 
 
 def named_in(records: Iterable[Record], rows: Rows) -> NDArray[np.bool_]:
@@ -58,7 +83,7 @@ def split(
 def rows_of(records: Sequence[Record], rows: Rows) -> Rows:
     """All the rows that these requests named."""
     found = rows.take(named_in(records, rows))
-    present = {digest.hex() for digest in digests(found)}
+    present = hashes_of(found)
     for record in records:
         for id, value in zip(record.ids, record.row_hashes, strict=True):
             if value not in present:

@@ -23,7 +23,7 @@ from ._saliency import salient, trainable
 from ._settings import Settings
 from ._team import Team
 from ._training import Augment, Pass, Trainer
-from ._tuning import AMUN_RATES, BASELINE_RATES, Holdout, Tuner
+from ._tuning import AMUN_RATES, BASELINE_RATES, Holdout, Tuner, check_damage, warn_of_damage
 
 UNTUNED_LR = 0.01
 
@@ -87,7 +87,10 @@ class Job:
                 message = f"with no holdout to tune on, the rate is {UNTUNED_LR}: it may do little"
                 warnings.warn(message, stacklevel=3)
             candidate = (s.lr or UNTUNED_LR, recipes[0])
-            return fit(candidate), candidate, None
+            new = fit(candidate)
+            if self.sets.remain:
+                check_damage(model, new, self.sets.remain, s.batch_size, team)
+            return new, candidate, None
         holdout = Holdout(model, self.sets, self.holdout, self.lost, s.batch_size, team)
         tuner = Tuner(fit, holdout, checkpoint)
         if s.lr is None:
@@ -95,6 +98,7 @@ class Job:
         elif tuner.attempt((s.lr, recipes[0])).auc is None:
             raise DivergedError(f"training at the rate {s.lr:g} diverged: lower it")
         new, best = tuner.winner()
+        warn_of_damage(best.accuracy_drop or 0, "the holdout")
         return new, (best.lr, best.keep_forget), holdout.accepts(best)
 
     def _lay_out(self, search_model: nn.Module, team: Team) -> Callable[[bool | None], list[Pass]]:

@@ -108,9 +108,9 @@ def forward(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
 
 
 def count_classes(model: nn.Module, rows: Rows, name: str = "the model") -> int:
-    """Try the model on one row, which shows whether they fit each other."""
+    """Try the model on a few rows, which shows whether they fit each other."""
     check_model(model, name)
-    x = rows.read([0])[0]
+    x = rows.read(np.arange(min(len(rows), 4)))[0]
     try:
         with networks.evaluating(model):
             logits = forward(model, x)
@@ -121,6 +121,11 @@ def count_classes(model: nn.Module, rows: Rows, name: str = "the model") -> int:
         raise InputError(f"{name} fails on rows of shape {tuple(x.shape[1:])}: {cause}") from error
     if not logits.isfinite().all():
         raise InputError(f"{name} gives logits that are NaN or infinite")
+    rounding = max(1e-4, torch.finfo(_first_weight(model).dtype).eps)
+    if (logits >= 0).all() and ((logits.sum(1) - 1).abs() <= rounding).all():
+        raise InputError(
+            f"{name} returns probabilities, which hide a leak: take off its final softmax"
+        )
     return logits.shape[1]
 
 
@@ -142,9 +147,12 @@ def predict(model: nn.Module, rows: Rows, batch_size: int, team: Team = ALONE) -
 
 
 def weights_hash(model: nn.Module) -> str:
-    """SHA-256 of the state dict's names, types, shapes and values, in order of name."""
+    """SHA-256 of the state dict's names, types, shapes and values, in order of name.
+
+    A deletion record holds this. It is not the hash of a file, which also depends on its layout.
+    """
     digest = hashlib.sha256()
-    for name, tensor in sorted(bare(model).state_dict().items()):
+    for name, tensor in sorted(bare(check_model(model)).state_dict().items()):
         if isinstance(tensor, torch.Tensor):
             digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}\n".encode())
             digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,8 @@ from assaykit.report import Plot, Section, Table
 from . import _summaries
 from ._audit_result import Audit
 from ._comparing import Outcome
+from ._files import check_page
+from ._history import history_of
 from ._record import Record
 from ._summaries import Figures
 from ._verdict import MEANINGS
@@ -33,7 +36,7 @@ def write_html(
 ) -> None:
     """A self-contained page for what `audit` or `compare` returned, or for a deletion record.
 
-    `record` adds one to another result.
+    `record` adds one to another result; to an audit, only the requests that were audited.
     """
     if isinstance(result, Audit):
         title, sections = "Unlearning audit", _audit_sections(result)
@@ -46,7 +49,10 @@ def write_html(
         raise InputError(
             f"a page shows an audit, comparison or record, not a {type(result).__name__}"
         )
-    report.write(path, title, [*sections, *(_record_sections(record) if record else []), _LIMITS])
+    if record:
+        sections += _requests_behind(result, record)
+    check_page(Path(path))
+    report.write(path, title, [*sections, _LIMITS])
 
 
 def write_comparison(path: str | PathLike[str], title: str, methods: Mapping[str, Figures]) -> None:
@@ -105,12 +111,23 @@ def _draw_intervals(methods: Mapping[str, Figures], axes: Axes) -> None:
     axes.set_xlabel("AUC of forgotten against test rows, with its 95% interval")
 
 
+def _requests_behind(result: object, record: Record) -> list[Section]:
+    """A verdict never stands beside a request that it is not about."""
+    if not isinstance(result, Audit):
+        return _record_sections(record)
+    whole = [one for one in history_of(record) if result.row_hashes.issuperset(one.row_hashes)]
+    if result.row_hashes.difference(*(one.row_hashes for one in whole)):
+        text = "The deletion record is left out: its requests are not the rows audited here."
+        return [Section("The request", text)]
+    return [section for one in whole for section in _record_sections(one)]
+
+
 def _record_sections(record: Record) -> list[Section]:
     rows = [
         ("made", f"{record.created}, by amun {record.version}"),
         *_summaries.record_rows(record),
-        ("SHA-256 of the weights before", record.weights_before),
-        ("SHA-256 of the weights after", record.weights_after),
+        ("amun.weights_hash before", record.weights_before),
+        ("amun.weights_hash after", record.weights_after),
     ]
     trials = [
         [f"{trial.lr:.3g}", "yes" if trial.keep_forget else "no"]

@@ -18,6 +18,7 @@ class Record:
 
     `row_hashes` are of the forgotten rows' pixels, in the order of `ids`. `not_found` holds the ids
     for which there was no adversarial example. `earlier` holds the requests before this one.
+    `holdout_hashes` are of up to 1,000 holdout rows. The weights are known by `weights_hash`.
     """
 
     created: str
@@ -38,6 +39,7 @@ class Record:
     trials: tuple[Trial, ...]
     seconds: float
     earlier: tuple["Record", ...] = ()
+    holdout_hashes: tuple[str, ...] = ()
 
     def save(self, path: str | PathLike[str]) -> None:
         artifacts.save_json(path, FORMAT, asdict(self))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -23,7 +24,7 @@ from ._rows import Data, Id
 from ._settings import Settings
 from ._training import Augment
 from ._unlearning import Unlearned, unlearn
-from ._weights import from_arrays, load_state, to_arrays
+from ._weights import from_arrays, load_state, read_weights, to_arrays
 
 FORMAT = "amun.requests/1"
 
@@ -98,7 +99,7 @@ class Requests:
         if not self.history:
             raise InputError("nothing has been forgotten yet")
         remain = _history.without_forgotten(self.history, self._train)
-        options = {"original": self._original, **options}
+        options = {"original": self._original, "record": _history.latest(self.history), **options}
         return {
             name: audit(
                 self.model,
@@ -136,6 +137,7 @@ class Requests:
 
         `train` may have gained or lost rows since. Give the holdout and any functions again.
         """
+        _refuse_plain_weights(Path(path))
         found, saved = arrays.load_arrays(path, FORMAT, _Saved)
         self = cls(
             model,
@@ -161,3 +163,15 @@ class Requests:
         """What is in use, but cannot be saved."""
         parts = {"holdout": self._holdout, **self._functions}
         return [name for name, part in parts.items() if part is not None]
+
+
+def _refuse_plain_weights(path: Path) -> None:
+    try:
+        metadata = read_weights(path, only_metadata=True)[1]
+    except InputError:
+        return  # loading it will say what is wrong
+    if "assaykit" not in metadata:
+        raise InputError(
+            f"{path} holds plain weights, not what Requests.save writes: to go on from the output "
+            "of `amun unlearn`, give it to that command as --weights"
+        )

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -130,9 +131,9 @@ class Rows(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 f"the image {self._absent[user]!r} of user {user!r} is not in the folder: "
                 "unlearning needs it, so restore it or take it out of the manifest"
             )
-        folded = {fold(user): user for user in wanted}
+        folded = {_loosely(user): user for user in wanted}
         for other in sorted(set(filter(None, self.users)) - set(wanted)):
-            if like := folded.get(fold(other)):
+            if like := folded.get(_loosely(other)):
                 message = f"the rows of {other!r} remain: that user is not spelled as {like!r} is"
                 warnings.warn(message, stacklevel=3)
         return _among(self.users, wanted, "user")
@@ -183,6 +184,11 @@ def _id(value: object) -> Id:
 def _user(value: object) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return unicodedata.normalize("NFC", text)
+
+
+def _loosely(user: str) -> str:
+    """Spreadsheets and pandas turn 1 into 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", fold(user))
 
 
 def _refuse_repeats(values: list[Any], kind: str) -> None:

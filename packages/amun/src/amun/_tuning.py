@@ -1,6 +1,7 @@
 """Choosing the learning rate on a holdout, with no retrained model to compare with."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -24,6 +25,24 @@ CLASS_GONE = 0.02  # the accuracy up to which a class counts as forgotten
 N_REFINEMENTS = 2  # halvings of the gap between two rungs
 
 _STAND_INS = 2000  # remaining rows that guard accuracy when the holdout has no other classes
+_SAMPLE, _WRECKED = 200, 0.1
+
+
+def warn_of_damage(drop: float, where: str) -> None:
+    if drop > _WRECKED:
+        warnings.warn(
+            f"the new model lost {100 * drop:.0f} points of accuracy on {where}: "
+            "lower the rate, or tune it on a holdout",
+            stacklevel=4,
+        )
+
+
+def check_damage(old: nn.Module, new: nn.Module, remain: Rows, size: int, team: Team) -> None:
+    """Without a holdout, a sample of the remaining rows still shows a wrecked model."""
+    some = remain.take(np.random.default_rng(0).permutation(len(remain))[:_SAMPLE])
+    before, after = (predict(m, some, size, team).argmax(1) == some.labels for m in (old, new))
+    if (n_lost := int(before.sum() - after.sum())) >= 5:  # fewer may be chance
+        warn_of_damage(n_lost / len(some), "the remaining rows")
 
 
 class Holdout:

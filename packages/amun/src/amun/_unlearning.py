@@ -12,6 +12,7 @@ from torch import nn
 from ._adversarial import Search
 from ._checkpoint import Trial
 from ._checks import Bounds
+from ._history import hashes_of
 from ._job import Job
 from ._models import weights_hash
 from ._recipes import TrainFn
@@ -19,6 +20,8 @@ from ._record import Record
 from ._rows import Data, digests
 from ._settings import Settings
 from ._training import Augment
+
+_MOST_HASHES = 1000  # the lowest hashes are a random sample, enough to notice a reused holdout
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,7 @@ def unlearn(
         weights_after=weights_hash(new),
         trials=tuple(job.trials),
         seconds=time.perf_counter() - started,
+        holdout_hashes=tuple(sorted(hashes_of(job.holdout))[:_MOST_HASHES]) if job.holdout else (),
     )
     return Unlearned(
         new, lr, keep_forget, converged, record.trials, len(job.not_found), record.seconds, record

@@ -40,12 +40,12 @@ def decide(
             findings.append(("over_forgotten", f"the {name} attack's AUC is below 0.5"))
     if recall:
         findings.append(("still_leaks", recall))
-    if original and _is_chance(original[1]) and not (weakness or recall or _is_wide(original[1])):
-        findings.insert(0, ("no_leak_to_remove", "the original's interval includes 0.5"))
     if not findings and (doubt := _doubt(next(iter(intervals.values())), original)):
         findings.append(("inconclusive", doubt))
     if weakness:
         findings.append(("inconclusive", weakness))
+    if not findings and original and _is_chance(original[1]):
+        findings.append(("no_leak_to_remove", "the original's interval includes 0.5"))
     return findings[0][0] if findings else "not_detected", [text for _, text in findings]
 
 
@@ -53,7 +53,8 @@ def _doubt(interval: Interval, original: tuple[float, Interval] | None) -> str |
     if _is_wide(interval):
         return f"the interval reaches {0.5 + MARGIN:g} or {0.5 - MARGIN:g}, which would be a leak"
     if original and _is_chance(original[1]):
-        return "the interval is too wide to say whether the original leaked"
+        too_wide = "the interval is too wide to say whether the original leaked"
+        return too_wide if _is_wide(original[1]) else None
     if original and interval[0] <= original[0] <= interval[1]:
         return "the interval includes the original's AUC"
     return None

@@ -40,9 +40,11 @@ def demo(
     """Compare the methods on a small network that must forget 100 of 1,000 MNIST digits."""
     from . import _demo
     from ._comparing import chosen_methods
+    from ._files import check_page
     from ._summaries import comparison_text, comparison_title
 
     cli.check_outputs([html])
+    check_page(html)
     chosen_methods(methods, use_remain=True, can_retrain=True)
     summary = _demo.run(range(seed, seed + n_seeds), methods, n_jobs)
     if html:

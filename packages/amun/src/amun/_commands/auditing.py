@@ -90,23 +90,25 @@ def audit_command(html: Path | None, check: bool, as_json: bool, **settings: Any
     checked to be apart from the test set.
     """
     from .. import audit
+    from .._history import latest
     from .._summaries import audit_text
     from .inputs import Inputs
 
     inputs = Inputs.take_from(settings)
     named = ("test", "test_manifest", "references", "original", "retrained", "train_fn", "holdout")
     files = {name: settings.pop(name) for name in named}
-    inputs.check_outputs([html], *files.values())
+    inputs.check_outputs([], *files.values(), html=html)
     forget, remain = _audited_rows(inputs, settings.pop("all_requests"))
     test = _test_rows(inputs, files)
     references = _load_references(files["references"])
     with diverging(as_json, verdict=None):
         others = _other_models(inputs, files, remain, settings["seed"])
+    settings["record"] = latest(inputs.history)
     result = audit(inputs.classifier, forget, remain, test, references, **others, **settings)
     if html:
         from .. import write_html
 
-        write_html(html, result, inputs.history[-1] if inputs.history else None)
+        write_html(html, result, settings["record"])
     cli.emit(result.to_dict(), audit_text(result), as_json=as_json)
     if check and result.verdict not in _PASSING:
         raise click.exceptions.Exit(cli.FAILED)
@@ -178,7 +180,7 @@ def compare_command(html: Path | None, as_json: bool, **settings: Any) -> None:
     inputs = Inputs.take_from(settings)
     named = ("test", "test_manifest", "holdout", "references", "train_fn")
     files = {name: settings.pop(name) for name in named}
-    inputs.check_outputs([html], *files.values())
+    inputs.check_outputs([], *files.values(), html=html)
     n, n_jobs = settings.pop("n_references"), settings.pop("n_jobs")
     settings["use_remain"] = not settings.pop("no_remain")
     chosen_methods(settings["methods"], settings["use_remain"], bool(files["train_fn"]))

@@ -40,7 +40,7 @@ class Inputs:
     record: Path | None
     data: Path
     manifest: Path | None
-    forget: Path | None
+    forget: tuple[Path, ...]
     forget_users: tuple[str, ...]
     forget_class: tuple[str, ...]
     classes: Path | None
@@ -66,18 +66,27 @@ class Inputs:
             raise InputError("--record needs --weights, and --weights needs --model")
         return self
 
-    def check_outputs(self, outputs: Iterable[Path | None], *others: Path | str | None) -> None:
+    def check_outputs(
+        self, outputs: Iterable[Path], *others: Path | str | None, html: Path | None = None
+    ) -> None:
         """`others` are further inputs. Text is a reference to code, which may name a file."""
         named = [*vars(self).values(), *others, self.weights and record_beside(self.weights)]
         paths = [Path(v.rpartition(":")[0]) if isinstance(v, str) else v for v in named]
-        users = map(Path, self.forget_users)
-        cli.check_outputs(outputs, [*(path for path in paths if isinstance(path, Path)), *users])
+        paths += [*self.forget, *map(Path, self.forget_users)]
+        cli.check_outputs([*outputs, html], [path for path in paths if isinstance(path, Path)])
+        _files.check_page(html)
 
     @cached_property
     def classifier(self) -> nn.Module:
         """The model that --model and --weights name, checked against the data."""
         model = self.load(self.weights)
-        n_classes = count_classes(model, self.training)
+        try:
+            n_classes = count_classes(model, self.training)
+        except InputError as error:
+            if not (self.data.is_dir() and isinstance(error.__cause__, RuntimeError | ValueError)):
+                raise
+            hint = "images are read as RGB unless --grey, and at their own size unless --size"
+            raise InputError(f"{error}; {hint}") from error
         if self.data.is_dir() and not self._hub and len(self._classes) != n_classes:
             raise InputError(
                 f"the model has {n_classes} classes, but {self.classes or self.data} has "
@@ -163,13 +172,18 @@ class Inputs:
         """The ids, users and classes named."""
         if not self.names_rows:
             raise InputError("name the rows with --forget, --forget-users or --forget-class")
-        ids: list[Id] | None = None
-        if self.forget and self.data.is_dir():
-            ids = [as_id(path, self.data) for path in _files.read_names(self.forget, "path", "id")]
-        elif self.forget:
-            ids = [*_files.read_positions(self.forget)]
+        ids: list[Id] = []
+        for path in self.forget:
+            earlier = set(ids)  # two lists may share a row, but one list may not repeat it
+            ids += [id for id in self._ids(path) if id not in earlier]
         users = [user for text in self.forget_users for user in self._users(text)]
-        return ids, users or None, [self._class_number(c) for c in self.forget_class] or None
+        classes = [self._class_number(text) for text in self.forget_class]
+        return ids or None, users or None, classes or None
+
+    def _ids(self, path: Path) -> Iterable[Id]:
+        if not self.data.is_dir():
+            return _files.read_positions(path)
+        return [as_id(name, self.data) for name in _files.read_names(path, "path", "id")]
 
     def _users(self, text: str) -> list[str]:
         if text in self.training.users:

@@ -47,7 +47,12 @@ def inputs(*, needs_model: bool = True) -> Decorator:
             "--data", type=DATA, required=True, help="All training rows: an npz or image folder."
         ),
         click.option("--manifest", type=cli.FILE, help="A table of each image's path and user."),
-        click.option("--forget", type=cli.FILE, help="Row positions or image paths, one a line."),
+        click.option(
+            "--forget",
+            type=cli.FILE,
+            multiple=True,
+            help="Row positions or image paths, one a line. Repeatable.",
+        ),
         click.option(
             "--forget-users",
             multiple=True,

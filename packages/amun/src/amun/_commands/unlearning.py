@@ -65,8 +65,8 @@ def unlearn_command(out: Path, html: Path | None, as_json: bool, **settings: Any
     from .inputs import Inputs, record_beside
 
     inputs = Inputs.take_from(settings, may_be_launched=True)
-    outputs = [out, record_beside(out), _checkpoint(out), html]
-    inputs.check_outputs(outputs, settings["holdout"], settings["train_fn"])
+    outputs = [out, record_beside(out), _checkpoint(out)]
+    inputs.check_outputs(outputs, settings["holdout"], settings["train_fn"], html=html)
     with diverging(as_json, method=settings["method"], converged=False, out=None):
         record = _unlearn(inputs, out, settings)
     if not networks.is_main_process():
@@ -93,6 +93,8 @@ def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
     from assaykit import networks
 
     from .. import DivergedError, Search, unlearn
+    from .._team import ALONE
+    from .._tuning import check_damage
     from .._weights import save_weights
     from .inputs import MARK, record_beside
 
@@ -124,6 +126,8 @@ def _unlearn(inputs: "Inputs", out: Path, settings: dict[str, Any]) -> "Record":
         save_weights(result.model, out, {MARK: key})
         record.save(record_beside(out))
         _checkpoint(out).unlink(missing_ok=True)
+        if remain and not (settings["remain"] or settings["holdout"]):  # unlearn saw neither
+            check_damage(model, result.model, remain, settings["batch_size"], ALONE)
     return record
 
 
