@@ -181,7 +181,13 @@ def test_compare_lists_every_method(here):
 
 @pytest.mark.parametrize(
     "text",
-    ["\ufeff3\r\n\r\n12 \r\n", "# request\n3,\n12 # b\n", "ID\n3\n12", "[3, 12]", "3.0e+00\n1.2e+01\n"],
+    [
+        "\ufeff3\r\n\r\n12 \r\n",
+        "# request\n3,\n12 # b\n",
+        "ID\n3\n12",
+        "[3, 12]",
+        "3.0e+00\n1.2e+01\n",
+    ],
 )
 def test_ids_as_people_save_them(here, text):
     (here / "ids.txt").write_text(text)
