@@ -14,8 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarking import header, race, row, verdict
 
-N_EXPLAIN = 16
-KERNEL_SAMPLES = (64, 128, 256, 512, 1024, 2048, 4096)
+KERNEL_SAMPLES = (24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 
 
 def explainer(data: Path) -> None:
@@ -29,7 +28,7 @@ def _against_kernel(data: Path, name: str) -> float:
     X, y = (np.asarray(part) for part in tables.read(data, name))
     # As ranks: shap rounds thresholds to float32, and would send some rows down the wrong branch.
     X = np.column_stack([np.unique(column, return_inverse=True)[1] for column in X.T]).astype(float)
-    audit = tables.quietly(X, y, n_explain=N_EXPLAIN)
+    audit = tables.quietly(X, y)
     train, explained, background = (audit.rows[part] for part in ("train", "explain", "background"))
     forest = RandomForestClassifier(50, random_state=0).fit(X[train], y[train])
     exact = shap.TreeExplainer(forest, X[background]).shap_values(X[explained])[..., 1]
@@ -46,7 +45,7 @@ def _against_kernel(data: Path, name: str) -> float:
     # The largest sample that is still worse than ours: the ratio understates our lead.
     worse = {}
     for n in KERNEL_SAMPLES:
-        if (found := error(by_kernel(n))) <= ours and worse:
+        if (found := error(by_kernel(n))) <= ours:
             break
         worse[n] = found
     n = max(worse)

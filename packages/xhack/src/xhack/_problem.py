@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from threadpoolctl import ThreadpoolController
@@ -118,13 +119,16 @@ class Problem:
         positions = np.concatenate([rows["explain"], rows["background"]])
         model, n_explain, n = fitted.estimator, len(rows["explain"]), len(self.table.features)
         if not fitted.encoded:
+            frame = self.table.frame.iloc[positions]
+            is_plain = set(frame.dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}, {np.dtype("i8")})
 
-            def output(frame: Any) -> Floats:
-                return self.target.output(model, self.table.given(frame))
+            def output(mixed: Any) -> Floats:
+                given = self.table.given(pd.DataFrame(mixed, columns=frame.columns, copy=False))
+                return self.target.output(model, given)
 
-            return Game(
-                output, self.table.frame.iloc[positions], n_explain, self.table.feature_of, n
-            )
+            # Rows of one numeric type are mixed faster as an array.
+            rows_of = np.ascontiguousarray(frame) if is_plain else frame
+            return Game(output, rows_of, n_explain, self.table.feature_of, n)
         # Scaling and selecting treat each column alone, so they can come before rows are mixed.
         pool, feature_of = (
             model["scale"].transform(self.encoded[positions]),
