@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from time import perf_counter
 
@@ -39,7 +40,8 @@ def _against_kernel(data: Path, name: str) -> float:
 
     def by_kernel(n: int) -> np.ndarray:
         np.random.seed(0)
-        return kernel.shap_values(X[explained], nsamples=n, l1_reg=False, silent=True)
+        with warnings.catch_warnings(action="ignore"):  # too few samples are singular
+            return kernel.shap_values(X[explained], nsamples=n, l1_reg=False, silent=True)
 
     ours = error(audit.shap_values(forest))
     # The largest sample that is still worse than ours: the ratio understates our lead.

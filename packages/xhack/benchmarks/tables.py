@@ -19,6 +19,8 @@ def read(data: Path, name: str) -> tuple[Any, Any]:
         return load_breast_cancer(return_X_y=True, as_frame=True)
     path = data / f"{name}.csv" if name in OWN else data.parent / "splittrees" / f"{name}.csv.gz"
     table = pd.read_csv(path, na_values="?")
+    if name == "coupon":
+        del table["click"]  # it repeats the target
     if len(table) > MOST_ROWS:
         table = table.sample(MOST_ROWS, random_state=0)
     return table.iloc[:, :-1], table.iloc[:, -1]
