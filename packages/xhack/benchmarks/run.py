@@ -1,6 +1,6 @@
 """xhack's speed, memory and searches: `nox -s bench -- xhack [PART ...]`.
 
-`search` takes a quarter of an hour on two cores, and resumes in `--work`. Run `memory` by itself.
+`search` takes about ten minutes on two cores, and resumes in `--work`. Run `memory` by itself.
 """
 
 import searching

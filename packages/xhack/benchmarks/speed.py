@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -20,7 +21,7 @@ KERNEL_SAMPLES = (24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 
 def explainer(data: Path) -> None:
     """On a forest, shap's interventional tree explainer gives the exact values."""
-    header("Table", "Features", "Our error", "ms", "Kernel: samples", "error", "ms", "Ratio")
+    header("Table", "Features", "Our error", "Our time, ms", "Kernel's samples", "Ratio")
     ratios = [_against_kernel(data, name) for name in ("wine_red", "heloc", "breast_cancer")]
     verdict("At least 20 times as fast at equal error, on each", min(ratios) >= 20)
 
@@ -44,18 +45,15 @@ def _against_kernel(data: Path, name: str) -> float:
             return kernel.shap_values(X[explained], nsamples=n, l1_reg=False, silent=True)
 
     ours = error(audit.shap_values(forest))
-    # The largest sample that is still worse than ours: the ratio understates our lead.
-    worse = {}
-    for n in KERNEL_SAMPLES:
-        if (found := error(by_kernel(n))) <= ours:
-            break
-        worse[n] = found
-    n = max(worse)
-    times = race({"ours": lambda: audit.shap_values(forest), "kernel": lambda: by_kernel(n)}, 3)
-    ratio = times["kernel"] / times["ours"]
-    ms = {key: round(1000 * seconds) for key, seconds in times.items()}
-    row(name, X.shape[1], f"{ours:.5f}", ms["ours"], n, f"{worse[n]:.5f}", ms["kernel"], ratio)
-    return ratio
+    # Equal error lies between the last sample that is worse than ours and the first that is not.
+    enough = next(i for i, n in enumerate(KERNEL_SAMPLES) if error(by_kernel(n)) <= ours)
+    fewer, more = KERNEL_SAMPLES[max(0, enough - 1)], KERNEL_SAMPLES[enough]
+    runs = {"ours": partial(audit.shap_values, forest)}
+    times = race(runs | {str(n): partial(by_kernel, n) for n in (fewer, more)}, 5)
+    low, high = (times[str(n)] / times["ours"] for n in (fewer, more))
+    own = f"{ours:.4f}", round(1000 * times["ours"])
+    row(name, X.shape[1], *own, f"{fewer} to {more}", f"{low:.1f} to {high:.1f}")
+    return low
 
 
 def whole_audit(data: Path) -> None:
