@@ -33,8 +33,9 @@ def install_packages(session: nox.Session, *requirements: str) -> Path:
     if not shutil.which(python):
         session.run(sys.executable, "-m", "venv", SHARED)
     pip = [python, "-m", "pip", "install", *PIP_OPTIONS]
-    # All in one command, so that pip takes the common package from here, never from an index.
-    editables = [word for package in PACKAGES for word in ("-e", package.with_extras())]
+    # In one command and first, so that pip takes the common package from here, never from an index.
+    editables = ["-e", str(ROOT / "packages" / "common")]
+    editables += [word for package in PACKAGES for word in ("-e", package.with_extras())]
     if not {"-R", "--no-install"} & set(sys.argv):
         session.run(*pip, *GROUPS["build"])
         session.run(*pip, "--no-build-isolation", *editables, *requirements)
@@ -62,11 +63,11 @@ def ci(session: nox.Session) -> None:
     with tempfile.TemporaryFile("w+") as log:
         command = [*run, "alone", "--", *session.posargs]
         with subprocess.Popen(command, stdout=log, stderr=log) as beside:
-            session.run(*run, "ruff", "imports", "mypy")
+            failed = subprocess.run([*run, "ruff", "imports", "mypy"]).returncode
         log.seek(0)
         print(log.read(), flush=True)
-    if beside.returncode:
-        session.error("the session alone failed")
+    if failed or beside.returncode:
+        session.error("a session above failed")
     session.run(*run, "tests", "--", *session.posargs)
 
 
