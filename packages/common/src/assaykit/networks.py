@@ -43,7 +43,7 @@ def training(model: Any, mode: bool = True) -> Iterator[None]:
     gpus = {p.device.index for p in model.parameters() if p.device.type == "cuda"}
     model.train(mode)
     try:
-        with torch.random.fork_rng(devices=gpus), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.random.fork_rng(devices=gpus), torch.enable_grad():
             yield
     finally:
         model.zero_grad()
