@@ -19,7 +19,7 @@ SAVED = {
     "unmarked.jsonl": LINES.encode("utf-16-le"),
     "windows.jsonl": LINES.encode("cp1252"),
     "joined.jsonl": b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True)),
-    "packed.jsonl.gz": gzip.compress(LINES.encode()),
+    "packed.jsonl.gz": gzip.compress(LINES.encode(), mtime=0),
     "upper.jsonl": LINES.replace("prompt", "Prompt").encode(),
     "no-suffix": LINES.encode(),
     "list.json": json.dumps(ROWS).encode(),

@@ -30,7 +30,7 @@ def read(tmp_path):
 
 SAVED_AS = {
     "clean": CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     **{
         name: CLEAN.encode(name)
         for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -104,7 +104,7 @@ def test_names_match_in_any_case_unless_that_is_ambiguous(read):
         ('a,b\n1,"open\n2,"x\n3,y\n', "line 2: a quote is not closed"),
         (CLEAN + "Total,,11\n", "line 5, column 'name': 'Total' starts a row of totals"),
         (CLEAN.encode() + b"\xff,x,1\n", "line 5: not valid utf-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04rest", "Excel workbook"),
         (bytes(range(128)) * 9, "not a text file"),
     ],
@@ -116,7 +116,7 @@ def test_bad_files_name_the_cause(content, message, read):
 
 def test_size_is_limited_after_decompression(read, monkeypatch):
     monkeypatch.setattr(_decoding, "MAX_BYTES", 1000)
-    for content in (b"1,2\n" * 251, gzip.compress(b"1,2\n" * 10**5)):
+    for content in (b"1,2\n" * 251, gzip.compress(b"1,2\n" * 10**5, mtime=0)):
         with pytest.raises(InputError, match="larger than the limit"):
             read(content)
 

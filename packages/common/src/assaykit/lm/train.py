@@ -67,7 +67,7 @@ class _Saved(msgspec.Struct):
     losses: list[float]
 
 
-def add_lora(model: Any, *, rank: int, alpha: float, seed: int = 0, **settings: Any) -> Any:
+def add_lora(model: Any, *, rank: int, alpha: int, seed: int = 0, **settings: Any) -> Any:
     """Wrap a causal model, in place, with a new adapter. `settings` go to `peft.LoraConfig`."""
     config = peft.LoraConfig(
         **{"task_type": "CAUSAL_LM", "target_modules": "all-linear", **settings},
@@ -96,7 +96,7 @@ def reply_loss(model: Any, examples: Sequence[tokens.Encoded]) -> torch.Tensor:
     """Cross-entropy, averaged over each reply and then over the examples."""
     losses = torch.nn.functional.cross_entropy(*reply_logits(model, examples), reduction="none")
     lengths = [len(example.ids) - example.reply_start for example in examples]
-    return torch.stack([part.mean() for part in losses.split(lengths)]).mean()
+    return torch.stack([part.mean() for part in torch.split(losses, lengths)]).mean()
 
 
 def train(
