@@ -29,7 +29,7 @@ def read(name, content):
         ("p.csv", CSV),
         ("p.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
         ("p.csv", CSV.replace("é", "e\u0301")),
-        ("p.csv.gz", gzip.compress(CSV.encode())),
+        ("p.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
         ("p.jsonl", "\n".join(map(json.dumps, ROWS))),
         ("p.json", json.dumps(ROWS, indent=1)),
     ],

@@ -101,9 +101,9 @@ def check(
     claim = claims[0] if claims else None
     if claim is not None and (value is not None or objective):
         raise InputError("--claim goes without --value and --objective")
+    found = _open(options, html)
     if claim is None and value is None and not options["model"]:
         raise InputError("give --value, --claim or --model")
-    found = _open(options, html)
     ledger, objective = ledger_of(found), objective or "share"
     table = ledger.problem.table
     if claim is not None:

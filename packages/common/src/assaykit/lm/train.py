@@ -67,13 +67,10 @@ class _Saved(msgspec.Struct):
     losses: list[float]
 
 
-def add_lora(model: Any, *, rank: int, alpha: int, seed: int = 0, **settings: Any) -> Any:
+def add_lora(model: Any, *, rank: int, alpha: float, seed: int = 0, **settings: Any) -> Any:
     """Wrap a causal model, in place, with a new adapter. `settings` go to `peft.LoraConfig`."""
-    config = peft.LoraConfig(
-        **{"task_type": "CAUSAL_LM", "target_modules": "all-linear", **settings},
-        r=rank,
-        lora_alpha=alpha,
-    )
+    settings = {"task_type": "CAUSAL_LM", "target_modules": "all-linear", **settings}
+    config = peft.LoraConfig(**settings | {"r": rank, "lora_alpha": alpha})
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return peft.get_peft_model(model, config)
