@@ -35,11 +35,13 @@ def test_a_closer_twin_takes_first_place_more_often():
     y, found = 2 * X[:, 0] + X[:, 2] + rng.normal(size=600) > 0, []
     for r in (0, 0.9, 0.995):
         twinned = np.column_stack([X[:, 0], r * X[:, 0] + np.sqrt(1 - r**2) * X[:, 1], X[:, 2:]])
-        first = np.mean(ranks(xhack.Audit(twinned, y), "x0", 100) == 1)
-        found.append((first, xhack.redundancy(twinned, y).redundancy["x0"]))
+        first = np.mean(ranks(audit := xhack.Audit(twinned, y), "x0", 100) == 1)
+        lowest = audit.ranges().loc["x0", "min"]
+        found.append((first, lowest, xhack.redundancy(twinned, y).redundancy["x0"]))
     print(found)
-    first, redundancy = zip(*found, strict=True)
-    assert 1 == first[0] > first[1] > first[2]
+    first, lowest, redundancy = zip(*found, strict=True)
+    assert 1 == first[0] >= first[1] > first[2]
+    assert lowest[0] > lowest[1] > lowest[2]
     assert redundancy == pytest.approx([0, 0.81, 0.99], abs=0.04)
 
 

@@ -70,7 +70,8 @@ class _Saved(msgspec.Struct):
 def add_lora(model: Any, *, rank: int, alpha: float, seed: int = 0, **settings: Any) -> Any:
     """Wrap a causal model, in place, with a new adapter. `settings` go to `peft.LoraConfig`."""
     settings = {"task_type": "CAUSAL_LM", "target_modules": "all-linear", **settings}
-    config = peft.LoraConfig(**settings | {"r": rank, "lora_alpha": alpha})
+    settings.update(r=rank, lora_alpha=alpha)
+    config = peft.LoraConfig(**settings)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return peft.get_peft_model(model, config)
