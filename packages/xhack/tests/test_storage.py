@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-import optuna
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 from assaykit import InputError
+from xhack._audit import ledger_of
 
 FROZEN = Path(__file__).parent / "frozen"
 
@@ -193,21 +193,13 @@ def postgres():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
 @pytest.mark.parametrize("kind", ["journal", "postgres"])
 def test_two_processes_share_one_survey(kind, request, tmp_path):
     place = request.getfixturevalue("postgres") if kind == "postgres" else tmp_path / "audit.log"
     with worker(place, 100) as first, worker(place, 100) as second:
         assert first.wait() == second.wait() == 0
-    backend = place
-    if kind == "journal":
-        backend = optuna.storages.JournalStorage(
-            optuna.storages.journal.JournalFileBackend(str(place))
-        )
-    assert 100 <= len(optuna.load_study(study_name="xhack", storage=backend).trials) <= 110
     shared = audit(place)
+    assert 100 <= len(ledger_of(shared).storage.survey.trials) <= 110  # few ran twice
     assert results(shared.survey(100)) == results(audit().survey(100))
     assert results(shared.search(0, n_trials=12)) == results(audit().search(0, n_trials=12))
     assert np.isfinite(shared.summary()["features"]["x0"]["share"]["median"])

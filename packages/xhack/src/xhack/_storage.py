@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -42,6 +43,8 @@ class Storage:
             self.backend: optuna.storages.BaseStorage = optuna.storages.InMemoryStorage()
             if place is not None:
                 self.backend = _journal(self.path) if self.path else _database(str(place))
+            if isinstance(self.backend, optuna.storages.RDBStorage):
+                weakref.finalize(self, self.backend.engine.dispose)
             self.survey = self.study(SURVEY, ["maximize"])
             if "audit" not in self.survey.user_attrs:
                 self.survey.set_user_attr("audit", {"format": FORMAT, "settings": settings})
