@@ -99,10 +99,10 @@ def train_references(
     with joblib.Parallel(n_jobs) as parallel, progress.counter("references", n) as bar:
         while len(done) < n:
             bar.update(len(done) - bar.n)
-            todo = range(len(done), min(n, len(done) + joblib.effective_n_jobs(n_jobs)))
+            batch = range(len(done), min(n, len(done) + joblib.effective_n_jobs(n_jobs)))
             fit = joblib.delayed(_logits_of_one)
             done += parallel(
-                fit(train_fn, rows, membership[i], int(seeds[i]), batch_size) for i in todo
+                fit(train_fn, rows, membership[i], int(seeds[i]), batch_size) for i in batch
             )
             if len(done) > 1 and np.array_equal(done[0], done[1]):
                 raise InputError("train_fn gave the same model for different rows: build a new one")

@@ -1,7 +1,6 @@
 """Standard checkpoints, written whole or not at all, with the mask and a report beside them."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -159,7 +158,7 @@ def new_folder(out: str | PathLike[str]) -> Iterator[Path]:
     """A hidden sibling, which takes the name `out` only if the block ends well."""
     check_new_folder(out)
     target = Path(out).resolve()
-    sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    sibling = artifacts.temporary_sibling(target)
     try:
         sibling.mkdir(parents=True)
         yield sibling
@@ -180,5 +179,5 @@ def new_folder(out: str | PathLike[str]) -> Iterator[Path]:
 def discard(folder: Path) -> None:
     """Remove what an earlier run wrote. It loses its name first, so it is never half there."""
     if folder.exists():
-        hidden = folder.rename(folder.with_name(f".{secrets.token_hex(8)}.tmp"))
+        hidden = folder.rename(artifacts.temporary_sibling(folder))
         shutil.rmtree(hidden, ignore_errors=True)

@@ -58,7 +58,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
                 yield file
             return
         target = Path(path).resolve()
-        sibling = target.with_name(f".{secrets.token_hex(8)}.tmp")
+        sibling = temporary_sibling(target)
         try:
             with sibling.open("xb") as file:
                 if target.exists():
@@ -71,6 +71,11 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
             sibling.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def temporary_sibling(path: Path) -> Path:
+    """A new, hidden name beside `path`, which `is_leftover` knows."""
+    return path.with_name(f".{secrets.token_hex(8)}.tmp")
 
 
 def is_leftover(path: Path) -> bool:

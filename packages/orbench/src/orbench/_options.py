@@ -31,15 +31,6 @@ _LIMITS = {
 }
 
 
-def _together(*options: Decorator[Any]) -> Decorator[Any]:
-    def decorate(command: cli.Command) -> cli.Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
 def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Options | None:
     """The message does not quote it: it may hold a secret."""
     try:
@@ -63,7 +54,7 @@ cap_option = click.option(
     help="The most tokens for a reply that is asked again because it spent them on reasoning.",
 )
 
-model_options = _together(
+model_options = cli.combined(
     click.option(
         "--model",
         required=True,
@@ -80,7 +71,7 @@ model_options = _together(
     click.option("--adapter", metavar="DIR", help="A PEFT adapter for the local model."),
 )
 
-backend_options = _together(
+backend_options = cli.combined(
     cap_option,
     click.option("--concurrency", type=click.IntRange(1), default=8, help="Requests in flight."),
     click.option("--rpm", type=float, help="The most requests a minute."),
@@ -95,7 +86,7 @@ backend_options = _together(
 
 
 def judge_options(default: str | None) -> Decorator[Any]:
-    return _together(
+    return cli.combined(
         click.option(
             "--judge",
             default=default,
@@ -115,7 +106,7 @@ def judge_options(default: str | None) -> Decorator[Any]:
     )
 
 
-gate_options = _together(
+gate_options = cli.combined(
     click.option("--baseline", type=cli.FILE, help="An earlier run to hold this one against."),
     *(
         click.option(f"--{name.replace('_', '-')}", type=float, metavar="FRACTION", help=text)

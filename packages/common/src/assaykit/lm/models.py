@@ -36,11 +36,12 @@ def load(
     if device_map or adapter:
         require_extra("common", "torch", "accelerate", "peft")
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    placement: dict[str, Any] = {}
     if quantization_config:  # weights are quantised on their device, and are not moved afterwards
         device_map = device_map or {"": pick_device(device)}
-    placement: dict[str, Any] = {"device_map": device_map} if device_map else {}
-    if quantization_config:
         placement["quantization_config"] = quantization_config
+    if device_map:
+        placement["device_map"] = device_map
     target = None if device_map else pick_device(device)
     offloads = device_map and (isinstance(device_map, str) or "disk" in device_map.values())
     offload = {"offload_folder": tempfile.mkdtemp(prefix="assaykit-")} if offloads else {}

@@ -35,15 +35,6 @@ TRAINING_DATA = f"{DATA} By default, the instruction pairs."
 _PLACEMENTS = ("auto", "balanced", "balanced_low_0", "sequential")
 
 
-def stacked(*options: Decorator) -> Decorator:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
 def parse_layers(_: object, option: click.Parameter, text: str) -> tuple[int, ...] | None:
     """`15`, `8,12` or `8-20`. None stands for the option's default, `auto` or `all`."""
     if text == option.default:
@@ -84,7 +75,7 @@ def _parse_device_map(_: object, __: object, text: str | None) -> str | dict[str
 
 def data(purpose: str, *, required: bool = True) -> Decorator:
     paths = click.option("--data", type=PATH, multiple=True, required=required, help=purpose)
-    return stacked(paths, after)
+    return cli.combined(paths, after)
 
 
 def control(*, required: bool = False) -> Decorator:
@@ -93,7 +84,7 @@ def control(*, required: bool = False) -> Decorator:
 
 
 def sampling(max_new_tokens: int, temperature: float) -> Decorator:
-    return stacked(
+    return cli.combined(
         click.option(
             "--max-new-tokens", type=COUNT, default=max_new_tokens, help="For each reply."
         ),
@@ -109,7 +100,7 @@ layers = click.option(
     "--layers", default="all", callback=parse_layers, help="Such as 15, 8,12 or 8-20."
 )
 cache = click.option("--cache", type=FOLDER, help="A folder that keeps activations between runs.")
-fitting = stacked(
+fitting = cli.combined(
     click.option(
         "--kind", type=click.Choice(KINDS), default="lr", help="How to fit the direction."
     ),
@@ -173,7 +164,7 @@ def model(*, required: bool = False, default: str | None = None, batches: bool =
     batch_size = click.option(
         "--batch-size", type=COUNT, default=BATCH_SIZE, help="The most dialogues in a pass."
     )
-    options = stacked(
+    options = cli.combined(
         click.option("--model", help="A chat model's hub name or folder.", **naming),
         click.option("--adapter", help="A PEFT adapter's hub name or folder."),
         click.option("--revision", help="The model's branch, tag or commit."),
